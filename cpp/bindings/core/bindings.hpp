@@ -1,0 +1,69 @@
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <optional>
+
+#include "simd/matrix.hpp"
+
+namespace eligo {
+
+namespace py = pybind11;
+
+/// Each adds its classes to the submodule of one precision.
+template <class T>
+void bind_environments(py::module_& module);
+template <class T>
+void bind_features(py::module_& module);
+template <class T>
+void bind_policies(py::module_& module);
+template <class T>
+void bind_learners(py::module_& module);
+
+/// Types are local, since the builds for several instruction sets all have the same ones.
+template <class Class>
+auto bind_class(py::module_& module, const char* name) {
+  return py::class_<Class, std::shared_ptr<Class>>(module, name, py::module_local());
+}
+
+template <class T>
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+
+template <class T>
+std::vector<T> to_vector(const Array<T>& array) {
+  return {array.data(), array.data() + array.size()};
+}
+
+template <class T>
+py::array_t<T> to_array(const std::vector<T>& values) {
+  return py::array_t<T>(static_cast<py::ssize_t>(values.size()), values.data());
+}
+
+/// Each row of an array of N columns, as a struct of N numbers.
+template <class Row, size_t N>
+std::vector<Row> to_rows(const Array<double>& array) {
+  std::vector<Row> rows(static_cast<size_t>(array.size()) / N);
+  const double* numbers = array.data();
+  for (Row& row : rows) {
+    row = [&]<size_t... i>(std::index_sequence<i...>) {
+      return Row{numbers[i]...};
+    }(std::make_index_sequence<N>{});
+    numbers += N;
+  }
+  return rows;
+}
+
+/// Views an array of [rows, columns] or [runs, rows, columns]. A rare dtype is first converted,
+/// which replaces `array`.
+Matrix to_matrix(py::array& array);
+
+/// Lets other Python threads run during f, if `release`.
+auto without_gil(bool release, auto f) {
+  std::optional<py::gil_scoped_release> released;
+  if (release) released.emplace();
+  return f();
+}
+
+}  // namespace eligo

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <vector>
+
+#include "envs/rollout.hpp"
+
+namespace eligo {
+
+/// The observations, one per row, of `walks` random walks of `steps` steps each.
+///
+/// Each part of an action is uniform between `low` and `high`, and rounded down if `discrete`. It
+/// is held for a while, and for longer in later walks: dithering alone stays near the start.
+inline std::vector<double> explore(const Environment<double>& task, const std::vector<double>& low,
+                                   const std::vector<double>& high, bool discrete, size_t walks,
+                                   size_t steps) {
+  using V = Lanes<double>;
+  const size_t inputs = task.shape.observation_size;
+  Rollout<double> rollout(task);
+  Random<double> random;
+  Buffer<V> action(low.size());
+  std::vector<double> seen;
+  for (size_t first = 0; first < walks; first += task.shape.copies) {
+    const Bits lanes = first_lanes(std::min(task.shape.copies, walks - first));
+    const auto which = mask<double>(lanes);
+    V hold(1);
+    for_each_lane(lanes, [&](size_t lane) {
+      const Key key = Key{0} / (first + lane);
+      rollout.seed(lane, key / 0);
+      rollout.allow(lane, unlimited, false);
+      random.seed(lane, key / 1);
+      at(hold, lane) = static_cast<double>(1 + (first + lane) * (first + lane) / 2);
+    });
+    for (size_t t = 0; t < steps; ++t) {
+      const auto starting = mask<double>(rollout.restart(lanes));
+      const auto changing = starting | (random.uniform(which) * hold < 1.0);
+      for (size_t i = 0; i < low.size(); ++i) {
+        const V drawn = low[i] + (high[i] - low[i]) * random.uniform(which);
+        assign(changing, action[i], discrete ? floor(drawn) : drawn);
+      }
+      rollout.count(rollout.step(action.data(), which), which, [](size_t, double, int64_t) {});
+      for_each_lane(lanes, [&](size_t lane) {
+        for (size_t i = 0; i < inputs; ++i) seen.push_back(at(rollout.observation()[i], lane));
+      });
+    }
+  }
+  return seen;
+}
+
+}  // namespace eligo

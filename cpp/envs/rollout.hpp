@@ -1,0 +1,145 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "envs/environment.hpp"
+
+namespace eligo {
+
+/// Where whole episodes are needed, one this long with no time limit is taken to have no end.
+inline constexpr int64_t endless_episode = 1'000'000;
+
+/// An environment with its episodes in progress: it counts their steps and returns, applies the
+/// time limit, and stops each lane when its steps are used up.
+///
+/// The exact counts are scalars. A step only lowers one vector, the countdown to the next moment
+/// at which a lane needs attention.
+template <class T>
+class Rollout {
+  using V = Lanes<T>;
+
+ public:
+  explicit Rollout(const Environment<T>& task)
+      : environment_(task.another()), observation_(task.shape.observation_size) {}
+
+  const EnvironmentShape& shape() const { return environment_->shape; }
+  const V* observation() const { return observation_.data(); }
+  /// The lanes that may take another step.
+  Bits running() const { return running_; }
+  int64_t steps(size_t lane) const {
+    return counts_[lane].checkpoint - static_cast<int64_t>(at(countdown_, lane));
+  }
+  double return_so_far(size_t lane) const { return returns_[lane]; }
+
+  /// The lane's next episode starts afresh, from this key.
+  void seed(size_t lane, Key key) {
+    environment_->seed(lane, key);
+    abandon(lane);
+  }
+
+  /// Lets the lane run until it has taken `total` steps in all.
+  void allow(size_t lane, int64_t total, bool whole_episodes) {
+    counts_[lane].stop = total;
+    longest_ = whole_episodes && !shape().always_ends ? endless_episode : unlimited;
+    endless_ &= ~bit(lane);
+    plan(lane, steps(lane));
+  }
+
+  void stop(size_t lane) { running_ &= ~bit(lane); }
+
+  /// Starts an episode in those of the lanes that are between two, and says which they were.
+  Bits restart(Bits lanes) {
+    lanes &= between_;
+    if (lanes) {
+      environment_->reset(mask<T>(lanes), observation_.data());
+      between_ &= ~lanes;
+    }
+    return lanes;
+  }
+
+  /// One step in the chosen lanes, to be followed by `count`.
+  Outcome<T> step(const V* action, Mask<T> which) {
+    try {
+      return environment_->step(action, which, observation_.data());
+    } catch (...) {
+      // Nobody knows what state the environment is in now.
+      for_each_lane(bits(which), [&](size_t lane) { abandon(lane); });
+      throw;
+    }
+  }
+
+  /// Counts that step, and calls finished(lane, return, length) for each episode that it ended.
+  void count(const Outcome<T>& outcome, Mask<T> which, auto finished) {
+    const V reward = only(which, outcome.reward);
+    for (size_t lane = 0; lane < width<T>; ++lane) returns_[lane] += at(reward, lane);
+    countdown_ -= only(which, T(1));
+    const Mask<T> ended = outcome.terminated | outcome.truncated;
+    for_each_lane(bits(which & (ended | (countdown_ == T(0)))), [&](size_t lane) {
+      const int64_t now = steps(lane), length = now - counts_[lane].episode_start;
+      const double total = returns_[lane];
+      const bool over = (bits(ended) & bit(lane)) || length >= shape().time_limit;
+      if (over) abandon(lane);
+      plan(lane, now);
+      if (over) finished(lane, total, length);
+    });
+  }
+
+  /// Throws if a lane has stopped in an episode with no end in sight.
+  void require_ends() const {
+    if (!endless_) return;
+    throw std::invalid_argument(
+        "whole episodes are needed, but one has not ended after 1,000,000 steps: give env a time "
+        "limit, with env_kwargs={'max_episode_steps': ...} or gymnasium.wrappers.TimeLimit");
+  }
+
+  void transfer(const Transfer& state) {
+    const size_t lane = state.lane();
+    int64_t taken = steps(lane);
+    state.number("steps", taken);
+    counts_[lane].checkpoint = taken;
+    at(countdown_, lane) = 0;
+    state.number("episode_start", counts_[lane].episode_start);
+    state.number("return", returns_[lane]);
+    state.flag("between_episodes", between_);
+    state.lanes("observation", observation_.data(), observation_.size());
+    environment_->transfer(state.within("environment"));
+    // No state holds what an environment written in Python remembers.
+    if (state.loading() && !shape().native) abandon(lane);
+  }
+
+ private:
+  void abandon(size_t lane) {
+    between_ |= bit(lane);
+    counts_[lane].episode_start = steps(lane);
+    returns_[lane] = 0;
+  }
+
+  void plan(size_t lane, int64_t now) {
+    constexpr int64_t exact_in_float = 1 << 24;
+    Counts& counts = counts_[lane];
+    const int64_t length = now - counts.episode_start;
+    if (length >= longest_ && now < counts.stop) endless_ |= bit(lane);
+    const int64_t ahead = std::max<int64_t>(
+        0, std::min({counts.stop - now, std::min(shape().time_limit, longest_) - length,
+                     exact_in_float}));
+    counts.checkpoint = now + ahead;
+    // A blend, because a vector load would have to wait for a store to one lane.
+    assign(mask<T>(bit(lane)), countdown_, static_cast<T>(ahead));
+    running_ = ahead ? running_ | bit(lane) : running_ & ~bit(lane);
+  }
+
+  struct Counts {
+    int64_t checkpoint = 0, episode_start = 0, stop = 0;
+  };
+
+  std::unique_ptr<Environment<T>> environment_;
+  Buffer<V> observation_;
+  V countdown_ = V(0);
+  alignas(cache_line) std::array<double, width<T>> returns_{};
+  std::array<Counts, width<T>> counts_{};
+  int64_t longest_ = unlimited;
+  Bits running_ = 0, between_ = 0, endless_ = 0;
+};
+
+}  // namespace eligo

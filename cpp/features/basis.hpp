@@ -1,0 +1,75 @@
+#pragma once
+
+#include "simd/buffer.hpp"
+
+namespace eligo {
+
+/// How features, and so weights, are stored. It follows from the basis alone, never from the
+/// number of runs, so a run's sums are formed in the same order in any company.
+enum class Layout {
+  columns,  ///< One vector per feature, runs across its lanes. For a handful of features.
+  rows,     ///< Each run's features in a row of vectors.
+  sparse,   ///< Each run's list of the features that are 1.
+};
+
+struct BasisShape {
+  Layout layout;
+  size_t size;  ///< The number of features.
+  /// Columns: `size`. Rows: the vectors in one row. Sparse: the features that are active at once.
+  size_t extent;
+  size_t actions = 0;  ///< For x(s, a), the rows that each run has. 0 for x(s).
+  size_t scratch = 0;  ///< The vectors that `compute` needs to work in.
+};
+
+/// The features of one observation per lane.
+template <class T>
+class Features {
+  using V = Lanes<T>;
+
+ public:
+  Features(const BasisShape& shape, size_t lanes)
+      : stride_(stride(shape)),
+        values_(shape.layout == Layout::columns ? shape.size : stride_ * lanes),
+        scratch_(shape.scratch) {}
+
+  /// The vectors that one lane takes up.
+  static size_t stride(const BasisShape& shape) {
+    if (shape.layout == Layout::columns) return 0;
+    if (shape.layout == Layout::sparse) return ceil_div(shape.extent, width<T>);
+    return shape.extent * (shape.actions ? shape.actions : 1);
+  }
+
+  size_t stride() const { return stride_; }
+  V* columns() { return values_.data(); }
+  const V* columns() const { return values_.data(); }
+  V* row(size_t lane) { return values_.data() + lane * stride_; }
+  const V* row(size_t lane) const { return values_.data() + lane * stride_; }
+  Word<T>* active(size_t lane) { return reinterpret_cast<Word<T>*>(row(lane)); }
+  const Word<T>* active(size_t lane) const { return reinterpret_cast<const Word<T>*>(row(lane)); }
+  V* scratch() { return scratch_.data(); }
+
+  /// ‖x‖², or its mean over the inputs where it hardly varies. It scales the automatic steps.
+  V squared_norm = V(1);
+
+ private:
+  size_t stride_;
+  Buffer<V> values_, scratch_;
+};
+
+/// The second stage: from observations to features. A basis is immutable, and shared by threads.
+template <class T>
+class Basis {
+ public:
+  explicit Basis(BasisShape of) : shape(of) {}
+  virtual ~Basis() = default;
+
+  /// Lanes outside `lanes` keep their features, or get those of their observation.
+  virtual void compute(const Lanes<T>* observation, Bits lanes, Features<T>& out) const = 0;
+
+  /// Where in its row a feature is kept. Places that no feature has hold 0.
+  virtual size_t place(size_t feature) const { return feature; }
+
+  const BasisShape shape;
+};
+
+}  // namespace eligo

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <vector>
+
+#include "simd/lanes.hpp"
+
+namespace eligo {
+
+/// How one input maps to [0, 1]: `middle` to 0.5, with slope `gain`. Within `tail` of either end
+/// the line bends, and never reaches the end; with no tail it is clipped.
+struct Range {
+  double middle, gain, tail;
+};
+
+template <class T>
+class Scaler {
+  using V = Lanes<T>;
+
+ public:
+  explicit Scaler(const std::vector<Range>& ranges) {
+    for (const Range& range : ranges) {
+      inputs_.push_back({T(range.middle), T(range.gain), T(range.tail)});
+    }
+  }
+
+  size_t size() const { return inputs_.size(); }
+
+  [[gnu::always_inline]] V operator()(const V* observation, size_t i) const {
+    const auto [middle, gain, tail] = inputs_[i];
+    V unit = fma(observation[i] - middle, V(gain), V(0.5));
+    if (tail > 0) {
+      const V inside = clamp(unit, tail, 1 - tail), beyond = unit - inside;
+      // Far quicker when there is nothing to bend, and the same bits.
+      if (all(beyond == T(0))) return unit;
+      unit = inside + tail * beyond / (tail + abs(beyond));
+    }
+    return clamp(unit, T(0), T(1));
+  }
+
+ private:
+  struct Input {
+    T middle, gain, tail;
+  };
+  std::vector<Input> inputs_;
+};
+
+}  // namespace eligo

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <vector>
+
+#include "models/model.hpp"
+
+namespace eligo {
+
+/// The outputs of a block's model that make up the actor, or the critic.
+template <class T>
+struct Head {
+  using V = Lanes<T>;
+
+  std::shared_ptr<Model<T>> model;
+  size_t first = 0, count = 0;
+
+  const V* outputs() const { return model->outputs() + first; }
+  V* gradient() const { return model->gradient() + first; }
+  V* direct() const { return model->direct() + first; }
+  V squared_norm() const { return model->squared_norm(); }
+  void update(V step) const { model->update(first, count, step); }
+};
+
+/// One head of every run.
+template <class T>
+struct Function {
+  std::vector<Head<T>> blocks;
+  size_t runs, per_block;
+
+  const Model<T>& any_model() const { return *blocks[0].model; }
+  size_t rows() const { return std::min(blocks[0].count, any_model().rows()); }
+  size_t features() const { return any_model().basis->shape.size; }
+
+  Workspace<T> workspace() const { return {any_model().basis->shape, any_model().shape, width<T>}; }
+
+  /// One run's outputs for an observation in each lane.
+  const Lanes<T>* read(size_t run, const Lanes<T>* observation, Bits lanes,
+                       Workspace<T>& work) const {
+    const Head<T>& head = blocks[run / per_block];
+    return head.model->read(run % per_block, observation, lanes, work) + head.first;
+  }
+
+  /// [runs, rows, features]
+  void get_weights(T* out) const {
+    for_each_row([&](Model<T>& model, size_t lane, size_t row, size_t offset) {
+      model.get_weights(lane, row, out + offset);
+    });
+  }
+
+  void set_weights(const T* weights) const {
+    for_each_row([&](Model<T>& model, size_t lane, size_t row, size_t offset) {
+      model.set_weights(lane, row, weights + offset);
+    });
+  }
+
+ private:
+  void for_each_row(auto f) const {
+    for (size_t run = 0; run < runs; ++run) {
+      const Head<T>& head = blocks[run / per_block];
+      for (size_t row = 0; row < rows(); ++row) {
+        f(*head.model, run % per_block, head.first + row, (run * rows() + row) * features());
+      }
+    }
+  }
+};
+
+}  // namespace eligo

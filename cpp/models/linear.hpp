@@ -1,0 +1,31 @@
+// Chooses the storage of a linear model.
+#pragma once
+
+#include "models/dense.hpp"
+#include "models/sparse.hpp"
+
+namespace eligo {
+
+template <class T, bool traced>
+std::shared_ptr<Model<T>> make_linear(std::shared_ptr<const Basis<T>> basis, ModelShape shape,
+                                      size_t runs) {
+  const BasisShape& features = basis->shape;
+  const auto make = [&]<class Storage>(std::type_identity<Storage>) -> std::shared_ptr<Model<T>> {
+    return std::make_shared<Storage>(basis, shape, runs);
+  };
+  using std::type_identity;
+  if (features.actions) return make(type_identity<SharedModel<T, traced>>{});
+  if (features.layout == Layout::columns) return make(type_identity<ColumnModel<T, traced>>{});
+  if (features.layout == Layout::rows) return make(type_identity<RowModel<T, traced>>{});
+  if (shape.outputs <= 2) return make(type_identity<SparseModel<T, traced, 2>>{});
+  return make(type_identity<SparseModel<T, traced, 4>>{});
+}
+
+template <class T>
+std::shared_ptr<Model<T>> make_model(std::shared_ptr<const Basis<T>> basis, ModelShape shape,
+                                     size_t runs) {
+  return shape.traced ? make_linear<T, true>(basis, shape, runs)
+                      : make_linear<T, false>(basis, shape, runs);
+}
+
+}  // namespace eligo

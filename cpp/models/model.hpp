@@ -1,0 +1,152 @@
+#pragma once
+
+#include <memory>
+
+#include "features/basis.hpp"
+#include "simd/state.hpp"
+
+namespace eligo {
+
+struct ModelShape {
+  size_t outputs;
+  bool traced;  ///< Whether each weight has an eligibility trace.
+  bool direct;  ///< Whether `advance` adds `direct()` to the weights.
+
+  /// The numbers kept per weight.
+  size_t parts() const { return traced ? 2 : 1; }
+};
+
+/// What evaluating a model needs besides its weights. Each reader has its own.
+template <class T>
+struct Workspace {
+  Workspace(const BasisShape& basis, const ModelShape& model, size_t lanes)
+      : features(basis, lanes),
+        partial((model.outputs + 3) * model.parts() * width<T>),
+        products((model.outputs + 3) * model.parts()),
+        outputs(model.outputs) {}
+
+  Features<T> features;
+  Buffer<Lanes<T>> partial;   ///< The products, before they are turned across the lanes.
+  Buffer<Lanes<T>> products;  ///< For each output, base·x and then, if traced, trace·x.
+  Buffer<Lanes<T>> outputs;
+};
+
+/// The third stage: the linear weights of a block of runs, with their traces.
+///
+/// The weights are base + owed·trace, where `owed` is one number per output. So `update` costs
+/// nothing per weight, and `advance` can settle the last update, extend the traces and form the
+/// next outputs in a single pass. Outputs that share features share a model, and so that pass.
+template <class T>
+class alignas(cache_line) Model {
+ protected:
+  using V = Lanes<T>;
+  /// In place of a run: each lane stands for its own.
+  static constexpr size_t own_lane = width<T>;
+
+ public:
+  Model(std::shared_ptr<const Basis<T>> of, ModelShape how, size_t runs)
+      : basis(std::move(of)),
+        shape(how),
+        previous_(basis->shape, runs),
+        work_(basis->shape, shape, runs),
+        owed_(shape.outputs + 3),
+        gradient_(shape.outputs + 3),
+        direct_(shape.outputs + 3) {}
+  virtual ~Model() = default;
+
+  /// The outputs at the current observation, under the current weights.
+  const V* outputs() const { return work_.outputs.data(); }
+  V squared_norm() const { return work_.features.squared_norm; }
+  /// One coefficient per output, of that output's gradient at the current observation. The next
+  /// `advance` adds the first kind to the traces, and the second straight to the weights.
+  V* gradient() { return gradient_.data(); }
+  V* direct() { return direct_.data(); }
+
+  /// Makes an observation the current one.
+  void look(const V* observation, Bits lanes) {
+    basis->compute(observation, lanes, work_.features);
+    multiply(work_, lanes, own_lane);
+    combine(work_, own_lane, 0, shape.outputs);
+  }
+
+  /// trace ← decay·trace + gradient, weights += direct, and on to the next observation.
+  void advance(V decay, const V* observation, Bits lanes) {
+    std::swap(previous_, work_.features);
+    basis->compute(observation, lanes, work_.features);
+    learn(decay, lanes);
+    combine(work_, own_lane, 0, shape.outputs);
+  }
+
+  /// weights += step·trace, for some of the outputs. A step of 0 changes nothing.
+  void update(size_t first, size_t count, V step) {
+    for (size_t k = first; k < first + count; ++k) owed_[k] = fma(step, trace_scale_, owed_[k]);
+    combine(work_, own_lane, first, count);
+  }
+
+  /// One run's outputs for an observation in each lane. It changes nothing but the workspace.
+  const V* read(size_t run, const V* observation, Bits lanes, Workspace<T>& work) const {
+    basis->compute(observation, lanes, work.features);
+    multiply(work, lanes, run);
+    combine(work, run, 0, shape.outputs);
+    return work.outputs.data();
+  }
+
+  /// Each output has its own row of weights, except that for x(s, a) all share one.
+  size_t rows() const { return basis->shape.actions ? 1 : shape.outputs; }
+
+  void get_weights(size_t run, size_t row, T* out) const {
+    for (size_t i = 0; i < basis->shape.size; ++i) {
+      const auto [base, trace] = find(run, row, i);
+      out[i] = trace ? *base + at(owed_[row], run) * *trace : *base;
+    }
+  }
+
+  /// The traces stay as they are.
+  void set_weights(size_t run, size_t row, const T* weights) {
+    for (size_t i = 0; i < basis->shape.size; ++i) *find(run, row, i).base = weights[i];
+    for (size_t k = row; k < shape.outputs; k += rows()) at(owed_[k], run) = 0;
+  }
+
+  virtual void transfer(const Transfer& state) {
+    const size_t size = basis->shape.size;
+    const auto entry = [&](size_t i) { return find(state.lane(), i / size, i % size); };
+    state.items("base", rows() * size, [&](size_t i) -> T& { return *entry(i).base; });
+    if (!shape.traced) return;
+    state.items("trace", rows() * size, [&](size_t i) -> T& { return *entry(i).trace; });
+    state.lanes("owed", owed_.data(), shape.outputs);
+    state.lanes("trace_scale", &trace_scale_);
+  }
+
+  const std::shared_ptr<const Basis<T>> basis;
+  const ModelShape shape;
+
+ protected:
+  struct Entry {
+    T *base, *trace;
+  };
+  virtual Entry find(size_t run, size_t row, size_t feature) const = 0;
+  /// From work.features to work.products.
+  virtual void multiply(Workspace<T>& work, Bits lanes, size_t run) const = 0;
+  /// The change of `advance` at previous_, then what `multiply` would do.
+  virtual void learn(V decay, Bits lanes) = 0;
+
+  Features<T> previous_;
+  Workspace<T> work_;
+  // These have room for outputs that only pad a group.
+  Buffer<V> owed_, gradient_, direct_;
+  /// The true trace is this times the stored one.
+  V trace_scale_ = V(1);
+
+ private:
+  void combine(Workspace<T>& work, size_t run, size_t first, size_t count) const {
+    const V *products = work.products.data(), *owed = owed_.data();
+    V* outputs = work.outputs.data();
+    for (size_t k = first; k < first + count; ++k) {
+      outputs[k] = !shape.traced ? products[k]
+                                 : fma(run == own_lane ? owed[k] : V(at(owed[k], run)),
+                                       products[2 * k + 1], products[2 * k]);
+    }
+  }
+};
+
+}  // namespace eligo

@@ -1,0 +1,208 @@
+#pragma once
+
+#include <vector>
+
+#include "models/model.hpp"
+#include "simd/shuffle.hpp"
+
+namespace eligo {
+
+/// A linear model over binary features of which few are active, with exact lazy traces.
+///
+/// The decay goes into `trace_scale_` and the updates into `owed_`, so a step touches the active
+/// features only, whatever λ and the size of the table. When the scale gets small, a run folds
+/// both into the features that it has touched of late.
+///
+/// A feature's weights lie together, in cells of G outputs: their bases, then their traces.
+template <class T, bool traced, size_t G>
+class SparseModel final : public Model<T> {
+  using V = Lanes<T>;
+  using Age = std::uint8_t;
+  static constexpr size_t parts = traced ? 2 : 1, N = G * parts;
+  typedef T Cell __attribute__((vector_size(N * sizeof(T)), aligned(sizeof(T)), may_alias));
+
+  static constexpr int fold_bits = 8;
+  /// A trace that has been through this many folds since it last grew is below rounding error.
+  static constexpr Age lifetime = 1 + ceil_div(std::numeric_limits<T>::digits, fold_bits);
+
+ public:
+  SparseModel(std::shared_ptr<const Basis<T>> of, ModelShape how, size_t runs)
+      : Model<T>(std::move(of), how, runs),
+        size_(this->basis->shape.size),
+        groups_(ceil_div(how.outputs, G)),
+        // An odd number of lines keeps the runs' tables from competing for the same cache sets.
+        table_size_((ceil_div(size_ * groups_ * N * sizeof(T), cache_line) | 1) * cache_line /
+                    sizeof(T)),
+        tables_(runs * table_size_),
+        folds_left_(traced ? runs * size_ : 0),
+        touched_(traced ? runs * (size_ + 1) : 0) {}
+
+  void transfer(const Transfer& state) override {
+    Model<T>::transfer(state);
+    if constexpr (traced) {
+      const size_t run = state.lane();
+      Age* folds_left = &folds_left_[run * size_];
+      state.items("folds_left", size_, [&](size_t i) -> Age& { return folds_left[i]; });
+      if (!state.loading()) return;
+      touched_count_[run] = 0;
+      for (std::uint32_t i = 0; i < size_; ++i) {
+        if (folds_left[i]) touched_[run * (size_ + 1) + touched_count_[run]++] = i;
+      }
+    }
+  }
+
+ private:
+  static Cell* cells(T* numbers) { return reinterpret_cast<Cell*>(numbers); }
+
+  Model<T>::Entry find(size_t run, size_t row, size_t feature) const override {
+    T* base = &tables_[run * table_size_ + (feature * groups_ + row / G) * N + row % G];
+    return {base, traced ? base + G : nullptr};
+  }
+
+  [[gnu::flatten]] void multiply(Workspace<T>& work, Bits lanes, size_t run) const override {
+    with_groups([&](auto groups) {
+      for (size_t group = 0; group < groups; ++group) {
+        Cell* sums = cells(scalars(&work.partial[group * N]));
+        for_each_lane(lanes, [&](size_t lane) {
+          const Cell* table = cells(&tables_[(run == this->own_lane ? lane : run) * table_size_]);
+          add_up(table + group, groups, work.features.active(lane), sums[lane]);
+        });
+        spread(work, group);
+      }
+    });
+  }
+
+  [[gnu::flatten]] void learn(V decay, Bits lanes) override {
+    V per_scale(1);
+    if constexpr (traced) {
+      const auto which = mask<T>(lanes);
+      assign(which, this->trace_scale_, this->trace_scale_ * decay);
+      const auto due = which & (this->trace_scale_ < T(1) / (1 << fold_bits));
+      if (any(due)) fold(due);
+      per_scale /= this->trace_scale_;
+    }
+    with_groups([&](auto groups) {
+      for (size_t group = 0; group < groups; ++group) {
+        std::array<V, N> change;
+        unrolled<G>([&](auto g) {
+          const size_t k = group * G + g;
+          change[g] = this->direct_[k];
+          if constexpr (traced) {
+            // The base gives back what the owed updates would wrongly make of the new trace.
+            change[G + g] = this->gradient_[k] * per_scale;
+            change[g] = fnma(this->owed_[k], change[G + g], change[g]);
+          }
+        });
+        change = interleave(change);
+        if (traced && group == 0) {
+          step<true>(groups, group, cells(scalars(change.data())), lanes);
+        } else {
+          step<false>(groups, group, cells(scalars(change.data())), lanes);
+        }
+        spread(this->work_, group);
+      }
+    });
+  }
+
+  /// Adds each run's change to the cells that were active, and adds up those that are active now.
+  template <bool listing>
+  void step(auto groups, size_t group, const Cell* changes, Bits lanes) {
+    const size_t active = this->basis->shape.extent, size = size_;
+    Cell* sums = cells(scalars(&this->work_.partial[group * N]));
+    for_each_lane(lanes, [&](size_t run) {
+      Cell* table = cells(&tables_[run * table_size_]) + group;
+      const Cell change = changes[run];
+      const Word<T>* features = this->previous_.active(run);
+      Age* folds_left = listing ? &folds_left_[run * size] : nullptr;
+      std::uint32_t* touched = listing ? &touched_[run * (size + 1)] : nullptr;
+      size_t count = touched_count_[run];
+#pragma GCC unroll 4
+      for (size_t j = 0; j < active; ++j) {
+        const size_t i = features[j];
+        table[i * groups] += change;
+        if constexpr (listing) {
+          touched[count] = static_cast<std::uint32_t>(i);
+          count += folds_left[i] == 0;
+          folds_left[i] = lifetime;
+        }
+      }
+      touched_count_[run] = count;
+      add_up(table, groups, this->work_.features.active(run), sums[run]);
+    });
+  }
+
+  void add_up(const Cell* table, auto groups, const Word<T>* features, Cell& sum) const {
+    const size_t active = this->basis->shape.extent;
+    Cell even{}, odd{};
+    size_t j = 0;
+    for (; j + 4 <= active; j += 4) {
+      even += table[features[j] * groups] + table[features[j + 1] * groups];
+      odd += table[features[j + 2] * groups] + table[features[j + 3] * groups];
+    }
+    for (; j < active; ++j) even += table[features[j] * groups];
+    sum = even + odd;
+  }
+
+  /// From each lane's summed cell to the products of a group's outputs.
+  void spread(Workspace<T>& work, size_t group) const {
+    std::array<V, N> sums;
+    unrolled<N>([&](auto j) { sums[j] = work.partial[group * N + j]; });
+    sums = deinterleave(sums);
+    V* products = &work.products[group * N];
+    unrolled<N>([&](auto j) { products[j % G * parts + j / G] = sums[j]; });
+  }
+
+  /// base += owed·trace and trace *= scale, for the listed features of the runs that are due.
+  [[gnu::noinline]] void fold(Mask<T> due) {
+    for_each_lane(bits(due), [&](size_t run) {
+      const T scale = at(this->trace_scale_, run);
+      const size_t count = touched_count_[run];
+      Age* folds_left = &folds_left_[run * size_];
+      std::uint32_t* touched = &touched_[run * (size_ + 1)];
+      const Age alive = scale == 0 ? 0 : 0xff;
+      size_t kept = 0;
+      with_groups([&](auto groups) {
+        for (size_t group = 0; group < groups; ++group) {
+          const bool last = group + 1 == groups;
+          Cell* table = cells(&tables_[run * table_size_]) + group;
+          Cell pay{}, keep[2] = {};
+          unrolled<G>([&](auto g) {
+            pay[g()] = at(this->owed_[group * G + g], run);
+            keep[0][g()] = keep[1][g()] = 1, keep[1][G + g] = scale;
+          });
+          for (size_t j = 0; j < count; ++j) {
+            const size_t i = touched[j];
+            const Age left = Age(folds_left[i] - 1) & alive;
+            Cell &cell = table[i * groups], swapped;
+            [&]<size_t... n>(std::index_sequence<n...>) {
+              swapped = __builtin_shufflevector(cell, cell, (n + G) % N...);
+            }(std::make_index_sequence<N>{});
+            cell = cell * keep[left != 0] + swapped * pay;
+            if (last) {
+              folds_left[i] = left;
+              touched[kept] = static_cast<std::uint32_t>(i);
+              kept += left != 0;
+            }
+          }
+        }
+      });
+      touched_count_[run] = kept;
+    });
+    for (size_t k = 0; k < this->shape.outputs; ++k) assign(due, this->owed_[k], V(0));
+    assign(due, this->trace_scale_, V(1));
+  }
+
+  /// Calls f with the number of cells per feature: a constant where it is 1, as it mostly is.
+  void with_groups(auto f) const {
+    if (G < 4 || groups_ == 1) return f(std::integral_constant<size_t, 1>{});
+    if constexpr (G == 4) f(groups_);
+  }
+
+  const size_t size_, groups_, table_size_;
+  mutable Buffer<T> tables_;
+  Buffer<Age> folds_left_;           ///< Not 0 for exactly the features that are listed.
+  Buffer<std::uint32_t> touched_;    ///< Each run's list of the features that have a trace.
+  std::array<size_t, width<T>> touched_count_{};
+};
+
+}  // namespace eligo

@@ -1,0 +1,31 @@
+// What the rest of the core needs to know of the ways to store a model.
+#pragma once
+
+#include "models/model.hpp"
+
+namespace eligo {
+
+/// Defined in linear.hpp, and compiled once.
+template <class T>
+std::shared_ptr<Model<T>> make_model(std::shared_ptr<const Basis<T>> basis, ModelShape shape,
+                                     size_t runs);
+
+struct Footprint {
+  double stored;    ///< The bytes that one run takes up.
+  double per_step;  ///< The bytes of it that one step goes through.
+};
+
+template <class T>
+Footprint footprint(const BasisShape& basis, const ModelShape& shape) {
+  const double features = 2.0 * Features<T>::stride(basis) * sizeof(Lanes<T>);
+  const double parts = shape.parts(), outputs = shape.outputs;
+  if (basis.layout == Layout::sparse) {
+    const double cell = (outputs <= 2 ? 2 : 4 * ceil_div(shape.outputs, 4)) * parts * sizeof(T);
+    return {basis.size * (cell + (shape.traced ? 5 : 0)) + features, basis.extent * cell + features};
+  }
+  const double row = basis.extent * (basis.layout == Layout::rows ? sizeof(Lanes<T>) : sizeof(T));
+  const double bytes = (basis.actions ? 1 : outputs) * parts * row + features;
+  return {bytes, bytes};
+}
+
+}  // namespace eligo

@@ -1,0 +1,86 @@
+#pragma once
+
+#include "online/block.hpp"
+
+namespace eligo {
+
+/// Actor-critic with eligibility traces (Sutton and Barto, section 13.6). λ = 0 is section 13.5.
+template <class T>
+class ActorCritic final : public Block<T> {
+  using V = Lanes<T>;
+  using Base = Block<T>;
+  using Base::action_, Base::actor_, Base::actor_lr_, Base::clock_, Base::critic_, Base::critic_lr_,
+      Base::gamma_, Base::importance_, Base::policy_, Base::random_, Base::rollout_;
+
+ public:
+  static constexpr bool traced = true;
+
+  ActorCritic(const Plan<T>& plan, size_t first_run, size_t runs)
+      : Base(plan, first_run, runs, traced),
+        gamma_lambda_(gamma_ * Base::load(plan.lambda, first_run, runs)) {
+    critic_.gradient()[0] = V(1);
+  }
+
+  void transfer(const Transfer& state) override {
+    Base::transfer(state);
+    state.lanes("decay", &decay_);
+    state.lanes("reach", &reach_);
+    state.lanes("longest_reach", &longest_reach_);
+  }
+
+ private:
+  bool run(int64_t ticks) override {
+    Bits unseen = rollout_.running();
+    for (; ticks > 0 && rollout_.running(); --ticks) {
+      if (const Bits starting = rollout_.restart(rollout_.running())) {
+        // A decay of 0 clears the traces, now that the last episode's last update is made.
+        assign(mask<T>(starting), decay_, V(0));
+        assign(mask<T>(starting), importance_, V(1));
+        unseen |= starting;
+      }
+      if (unseen) this->look(rollout_.observation(), std::exchange(unseen, 0));
+      step(this->keep_sound(rollout_.running(), policy_->observe(actor_.outputs())));
+    }
+    return rollout_.running();
+  }
+
+  void step(Bits lanes) {
+    const Mask<T> which = mask<T>(lanes);
+    policy_->sample(random_, which, action_.data());
+    const Outcome<T> outcome = this->act(which);
+
+    assign(which, reach_, fma(decay_, reach_, V(1)));
+    longest_reach_ = max(longest_reach_, reach_);
+    const V critic_lr = critic_lr_.next(clock_, critic_.squared_norm(), longest_reach_, which);
+    const V actor_lr = actor_lr_.next(clock_, actor_.squared_norm(), longest_reach_, which);
+
+    // z ← γλ·z + ∇v for the critic, and z ← γλ·z + I·∇ ln π for the actor.
+    const V value = critic_.outputs()[0];
+    policy_->score(action_.data(), importance_, actor_.gradient());
+    if (this->has_direct_terms()) {
+      std::fill_n(actor_.direct(), actor_.count, V(0));
+      this->add_direct_terms(actor_lr);
+    }
+    this->advance(decay_, rollout_.observation(), lanes);
+
+    const V next_value = only(~outcome.terminated, critic_.outputs()[0]);
+    const V delta = fma(gamma_, next_value, outcome.reward - value);
+    const V critic_step = critic_lr * delta, actor_step = actor_lr * this->for_actor(delta, which);
+    const Mask<T> sound = finite(critic_step) & finite(actor_step);
+    actor_.update(only(which & sound, actor_step));
+    critic_.update(only(which & sound, critic_step));
+
+    assign(which, decay_, gamma_lambda_);
+    assign(which, importance_, importance_ * this->importance_decay_);
+    clock_.tick(which);
+    this->count(outcome, which);
+    this->keep_sound(lanes, sound);
+  }
+
+  const V gamma_lambda_;
+  V decay_ = V(0);
+  /// Σ (γλ)^k over the episode so far, and the most that it has been.
+  V reach_ = V(0), longest_reach_ = V(0);
+};
+
+}  // namespace eligo

@@ -1,0 +1,102 @@
+// The lane types. One vector holds one number of each run in a block.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#include <xsimd/xsimd.hpp>
+
+namespace eligo {
+
+using std::int64_t;
+using std::size_t;
+using std::uint64_t;
+
+template <class T>
+using Lanes = xsimd::batch<T>;
+template <class T>
+using Mask = xsimd::batch_bool<T>;
+/// The unsigned integer as wide as T, so that both have the same number of lanes.
+template <class T>
+using Word = xsimd::as_unsigned_integer_t<T>;
+template <class T>
+inline constexpr size_t width = Lanes<T>::size;
+
+/// A set of lanes, one bit each.
+using Bits = std::uint32_t;
+
+constexpr Bits bit(size_t lane) { return Bits{1} << lane; }
+constexpr Bits first_lanes(size_t count) { return bit(count) - 1; }
+constexpr size_t ceil_div(size_t a, size_t b) { return (a + b - 1) / b; }
+
+template <class T>
+Bits bits(Mask<T> mask) {
+  return static_cast<Bits>(mask.mask());
+}
+
+template <class T>
+Mask<T> mask(Bits lanes) {
+  return Mask<T>::from_mask(lanes);
+}
+
+template <class F>
+[[gnu::always_inline]] inline void for_each_lane(Bits lanes, F&& f) {
+  for (; lanes; lanes &= lanes - 1) f(static_cast<size_t>(std::countr_zero(lanes)));
+}
+
+/// Calls f(0), ..., f(N - 1) with constants, so that small arrays stay in registers.
+template <size_t N, class F>
+[[gnu::always_inline]] inline void unrolled(F&& f) {
+  [&]<size_t... i>(std::index_sequence<i...>) __attribute__((always_inline)) {
+    (f(std::integral_constant<size_t, i>{}), ...);
+  }(std::make_index_sequence<N>{});
+}
+
+/// The numbers of an array of vectors, end to end.
+template <class T>
+T* scalars(Lanes<T>* vectors) {
+  return reinterpret_cast<T*>(vectors);
+}
+template <class T>
+const T* scalars(const Lanes<T>* vectors) {
+  return reinterpret_cast<const T*>(vectors);
+}
+
+template <class T>
+T& at(Lanes<T>& vector, size_t lane) {
+  return scalars(&vector)[lane];
+}
+template <class T>
+T at(const Lanes<T>& vector, size_t lane) {
+  return scalars(&vector)[lane];
+}
+
+/// Assigns to the chosen lanes only.
+template <class T>
+void assign(Mask<T> which, Lanes<T>& to, std::type_identity_t<Lanes<T>> from) {
+  to = select(which, from, to);
+}
+
+/// x in the chosen lanes and 0 in the others, even where x is NaN.
+template <class T>
+Lanes<T> only(Mask<T> which, std::type_identity_t<Lanes<T>> x) {
+  return select(which, x, Lanes<T>(0));
+}
+
+template <class T>
+Mask<T> finite(Lanes<T> x) {
+  return abs(x) <= std::numeric_limits<T>::max();
+}
+
+/// NaN becomes `low`, so the result is always safe to index with.
+template <class T>
+Lanes<T> clamp(Lanes<T> x, std::type_identity_t<Lanes<T>> low,
+               std::type_identity_t<Lanes<T>> high) {
+  return min(select(x > low, x, low), high);
+}
+
+}  // namespace eligo

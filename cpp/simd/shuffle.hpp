@@ -1,0 +1,79 @@
+// Moves between "one vector per quantity" and "one row per run".
+#pragma once
+
+#include <array>
+
+#include "simd/lanes.hpp"
+
+namespace eligo {
+namespace detail {
+
+/// Lane i of the result is element index(i) of a and b laid end to end.
+template <auto index, class T>
+Lanes<T> pick(Lanes<T> a, Lanes<T> b) {
+  return [&]<size_t... i>(std::index_sequence<i...>) {
+    return Lanes<T>(__builtin_shufflevector(a.data, b.data, index(i, width<T>)...));
+  }(std::make_index_sequence<width<T>>{});
+}
+
+constexpr size_t even(size_t i, size_t) { return 2 * i; }
+constexpr size_t odd(size_t i, size_t) { return 2 * i + 1; }
+constexpr size_t zip_low(size_t i, size_t n) { return i / 2 + i % 2 * n; }
+constexpr size_t zip_high(size_t i, size_t n) { return zip_low(i, n) + n / 2; }
+
+template <class T>
+Lanes<T> add_neighbours(Lanes<T> a, Lanes<T> b) {
+  return pick<even>(a, b) + pick<odd>(a, b);
+}
+
+template <size_t N, class T>
+[[gnu::always_inline]] inline Lanes<T> add_tree(const Lanes<T>* rows) {
+  if constexpr (N == 1) {
+    return rows[0];
+  } else {
+    return add_neighbours(add_tree<N / 2>(rows), add_tree<N / 2>(rows + N / 2));
+  }
+}
+
+}  // namespace detail
+
+/// Lane i of the result is the sum of rows[i], for i < count. Every row is added up in the same
+/// order, whatever its position and the count. `rows` has room for the next power of two.
+template <class T, size_t N = width<T>>
+[[gnu::always_inline]] inline Lanes<T> row_sums(const Lanes<T>* rows, size_t count) {
+  if constexpr (N > 1) {
+    if (count <= N / 2) {
+      const auto half = row_sums<T, N / 2>(rows, count);
+      return detail::add_neighbours(half, half);
+    }
+  }
+  return detail::add_tree<N>(rows);
+}
+
+/// From N vectors to the N numbers of lane 0, then those of lane 1, and so on.
+template <class T, size_t N>
+[[gnu::always_inline]] inline std::array<Lanes<T>, N> interleave(std::array<Lanes<T>, N> v) {
+  unrolled<std::bit_width(N) - 1>([&](auto) {
+    const auto from = v;
+    unrolled<N / 2>([&](auto i) {
+      v[2 * i] = detail::pick<detail::zip_low>(from[i], from[i + N / 2]);
+      v[2 * i + 1] = detail::pick<detail::zip_high>(from[i], from[i + N / 2]);
+    });
+  });
+  return v;
+}
+
+/// The inverse of `interleave`.
+template <class T, size_t N>
+[[gnu::always_inline]] inline std::array<Lanes<T>, N> deinterleave(std::array<Lanes<T>, N> v) {
+  unrolled<std::bit_width(N) - 1>([&](auto) {
+    const auto from = v;
+    unrolled<N / 2>([&](auto i) {
+      v[i] = detail::pick<detail::even>(from[2 * i], from[2 * i + 1]);
+      v[i + N / 2] = detail::pick<detail::odd>(from[2 * i], from[2 * i + 1]);
+    });
+  });
+  return v;
+}
+
+}  // namespace eligo

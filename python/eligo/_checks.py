@@ -1,0 +1,121 @@
+"""Argument checks. Each error names the argument, what it got and what would work."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import os
+import reprlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Floats = NDArray[np.float64]
+show = reprlib.repr
+
+MOST_STEPS = 2**62
+MOST_THREADS = 1024
+
+
+def integer(name: str, value: object, least: int = 1, most: int = MOST_STEPS) -> int:
+    """A whole number. One written as a float, such as 1e6, will do."""
+    if type(value) is not int:
+        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+            raise TypeError(f"{name} must be a whole number, got {show(value)}")
+        if not float(value).is_integer():
+            raise ValueError(f"{name} must be a whole number, got {value}")
+        value = int(value)  # type: ignore[call-overload]
+    assert isinstance(value, int)
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, got {value}")
+    if value > most:
+        raise ValueError(f"{name} must be at most {most:,}, got {show(value)}")
+    return value
+
+
+def optional_integer(name: str, value: object, least: int = 1) -> int | None:
+    return None if value is None else integer(name, value, least)
+
+
+def switch(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {show(value)}")
+    return bool(value)
+
+
+def real_array(name: str, value: object) -> NDArray[Any]:
+    """An array of any real dtype, not copied if it is one already."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+    if array.dtype.kind not in "fiub":
+        raise TypeError(f"{name} must be real numbers, got {show(value)}")
+    return array
+
+
+def reals(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> Floats:
+    """A float64 copy of finite numbers within [least, most]."""
+    array = real_array(name, value).astype(np.float64)
+    wrong = ~(np.isfinite(array) & (array >= least) & (array <= most))
+    if wrong.any():
+        allowed = "finite"
+        if math.isfinite(most):
+            allowed = f"between {least:g} and {most:g}"
+        elif math.isfinite(least):
+            allowed = f"finite and at least {least:g}"
+        raise ValueError(f"{name} must be {allowed}, got {array[wrong][0]}")
+    return array
+
+
+def real(name: str, value: object) -> float:
+    array = reals(name, value)
+    if array.ndim:
+        raise TypeError(f"{name} must be one number, got {show(value)}")
+    return float(array)
+
+
+def per_run(
+    name: str, value: object, runs: int | None, least: float = 0, most: float = math.inf
+) -> Floats:
+    """One number, or one per run, as an array with one per run."""
+    if isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, got {value}")
+    array = reals(name, value, least, most)
+    if array.ndim and array.shape != (runs,):
+        raise ValueError(
+            f"{name} must be one number or a sequence with one per run (runs={runs}), "
+            f"got shape {array.shape}"
+        )
+    return np.broadcast_to(array, runs or 1)
+
+
+def precision(dtype: DTypeLike) -> np.dtype[Any]:
+    for allowed in (np.float32, np.float64):
+        if dtype is allowed or str(dtype) == allowed.__name__:
+            return np.dtype(allowed)
+    if dtype is float:
+        return np.dtype(float)
+    raise ValueError(f"dtype must be 'float32' or 'float64', got {show(dtype)}")
+
+
+def seed(value: object) -> int:
+    """The seed itself or, for None, fresh entropy."""
+    if value is None:
+        return int.from_bytes(os.urandom(8)) >> 1
+    return integer("seed", value, 0, 2**128)
+
+
+def key(seed: int, *purpose: int) -> int:
+    """The name of a family of the core's random streams."""
+    return int(np.random.SeedSequence(seed, spawn_key=purpose).generate_state(1, np.uint64)[0])
+
+
+def threads(value: object = None) -> int:
+    """The number itself or, for None, the cores that this process may use."""
+    if value is not None:
+        return integer("threads", value, 1, MOST_THREADS)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -1,0 +1,66 @@
+"""Binds features to an observation space: their sizes, their ranges and their form in the core."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from eligo import _checks, _memory, _simd
+from eligo._ranges import Ranges
+from eligo._simd import core
+from eligo._spaces import Observations
+from eligo.features import MOST_FEATURES, Features, _Scaled, _Setting
+
+
+def checked(name: str, features: object, observations: Observations, choices: int) -> Features:
+    """Features that suit the observations, and that many actions (0: they must be x(s))."""
+    if not isinstance(features, Features):
+        raise TypeError(
+            f"{name} must be features such as eligo.Tiles(8, 8) or eligo.Identity(), "
+            f"got {_checks.show(features)}"
+        )
+    size = features._size(observations)
+    _memory.require(16 * size, f"{name}={features!r} on {observations.size:,} inputs")
+    if size > MOST_FEATURES:
+        raise ValueError(f"{name} may be at most {MOST_FEATURES:,}, and {features!r} has {size:,}")
+    actions = features._actions(observations)
+    if actions and actions != choices:
+        wanted = f"are for {choices} actions" if choices else "depend on the observation alone"
+        raise ValueError(f"{name} must be features that {wanted}, got x(s, a) for {actions} actions")
+    return features
+
+
+class Encoding:
+    """Some features over one observation space.
+
+    `find` gives the ranges of the inputs, and is called at most once, if any features need it.
+    With `recentre`, observations reach the core relative to the middle of their range.
+    """
+
+    def __init__(
+        self,
+        observations: Observations,
+        all_features: Sequence[Features],
+        dtype: np.dtype[Any],
+        find: Callable[[], Ranges],
+        recentre: bool,
+    ) -> None:
+        self.observations = observations
+        self.dtype = dtype
+        self.kernels = _simd.kernels(dtype)
+        given = {f: f._given_ranges(observations) for f in all_features if isinstance(f, _Scaled)}
+        self.found = find() if None in given.values() else None
+        self.ranges: dict[Features, Ranges | None] = {f: r or self.found for f, r in given.items()}
+        first = next(iter(self.ranges.values()), None)
+        origin = np.zeros(observations.size)
+        if observations.states:
+            origin = observations.low
+        elif recentre and first:
+            origin = first.middle
+        self.inputs = core.Inputs(origin, observations.states)
+        self.bases = {
+            f: f._build(_Setting(self.kernels, observations, origin, self.ranges.get(f)))
+            for f in dict.fromkeys(all_features)
+        }

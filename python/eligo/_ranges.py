@@ -1,0 +1,59 @@
+"""The range of each input, for the bases that scale theirs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eligo._checks import Floats
+from eligo._spaces import Observations
+
+# The share of the unit interval, at each end, that is kept for values beyond a found range.
+TAIL = 0.1
+# A found range is this many times as wide as what random actions reached.
+MARGIN = 1.0
+# Declared bounds are believed unless they are this many times wider than that.
+FAR_TOO_WIDE = 4.0
+
+
+@dataclass(frozen=True)
+class Ranges:
+    low: Floats
+    high: Floats
+    soft: NDArray[np.bool_]
+    """Where values beyond the range are squeezed in at its ends, and not clipped."""
+
+    @property
+    def middle(self) -> Floats:
+        return self.low / 2 + self.high / 2
+
+    def for_core(self, origin: Floats) -> Floats:
+        """For each input: middle, gain, tail. An input with no range has no gain."""
+        tail = np.where(self.soft, TAIL, 0.0)
+        span = self.high - self.low
+        gain = np.divide(1 - 2 * tail, span, out=np.zeros_like(span), where=span > 0)
+        return np.stack([self.middle - origin, gain, tail], axis=1)
+
+
+def declared(observations: Observations) -> Ranges:
+    return Ranges(observations.low, observations.high, np.zeros(observations.size, bool))
+
+
+def found(observations: Observations, seen: Floats) -> Ranges:
+    """The declared bounds where they suit the observations `seen`, and elsewhere a soft range."""
+    least, most = seen.min(axis=0), seen.max(axis=0)
+    span, declared_span = most - least, observations.high - observations.low
+    slack = 1e-6 * np.where(np.isfinite(declared_span), declared_span, 0)
+    kept = (observations.low - slack <= least) & (most <= observations.high + slack)
+    # An input that never moved says nothing against its bounds.
+    believed = kept & np.isfinite(declared_span)
+    believed &= (declared_span <= FAR_TOO_WIDE * span) | (span == 0)
+    reach = np.where(span > 0, MARGIN * span / 2, np.maximum(abs(most), 1))
+    middle = least / 2 + most / 2
+    return Ranges(
+        low=np.where(believed, observations.low, middle - reach),
+        high=np.where(believed, observations.high, middle + reach),
+        soft=~believed,
+    )

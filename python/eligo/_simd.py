@@ -1,0 +1,41 @@
+"""Loads the widest build of the core that the processor runs and `ELIGO_SIMD` allows."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from eligo import _cpu
+
+INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
+
+
+def available() -> list[str]:
+    """The builds that are installed and that this processor runs, narrowest first."""
+    return [s for s in _cpu.instruction_sets if importlib.util.find_spec(f"eligo._core_{s}")]
+
+
+def _choose() -> str:
+    cap = os.environ.get("ELIGO_SIMD") or INSTRUCTION_SETS[-1]
+    if cap not in INSTRUCTION_SETS:
+        raise ValueError(f"ELIGO_SIMD must be one of {', '.join(INSTRUCTION_SETS)}, got {cap!r}")
+    return [s for s in available() if s in INSTRUCTION_SETS[: INSTRUCTION_SETS.index(cap) + 1]][-1]
+
+
+instruction_set = _choose()
+
+if TYPE_CHECKING:
+    from eligo import _core as core
+else:
+    core = importlib.import_module(f"eligo._core_{instruction_set}")
+
+__all__ = ["available", "core", "instruction_set", "kernels"]
+
+
+def kernels(dtype: np.dtype[Any]) -> core.Kernels:
+    """The core's classes for one precision."""
+    return core.float32 if dtype == np.float32 else core.float64

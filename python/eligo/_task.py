@@ -1,0 +1,151 @@
+"""Turns whatever was given as `env` into copies of it that the core can step."""
+
+from __future__ import annotations
+
+import copy
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from eligo import _checks, _ranges, _twins
+from eligo._simd import core
+from eligo._spaces import Actions, Observations
+
+Env: TypeAlias = gymnasium.Env[Any, Any]
+EnvLike: TypeAlias = str | EnvSpec | Env | Callable[[], Env]
+
+# The random walks that find the ranges of the inputs.
+WALKS, WALK_STEPS = 8, 256
+
+
+def make(env_id: str | EnvSpec, keywords: Mapping[str, Any]) -> Env:
+    """`gymnasium.make`, with a wrong id or time limit reported as a wrong argument."""
+    keywords = dict(keywords)
+    if keywords.get("max_episode_steps") not in (None, -1):
+        keywords["max_episode_steps"] = _checks.integer(
+            "max_episode_steps", keywords["max_episode_steps"]
+        )
+    try:
+        return gymnasium.make(env_id, **keywords)
+    except gymnasium.error.DependencyNotInstalled:
+        raise
+    except gymnasium.error.Error as error:
+        raise ValueError(f"env must be a registered Gymnasium id, got {env_id!r}: {error}") from None
+
+
+class Task:
+    """An environment's spaces, and a source of copies of it."""
+
+    def __init__(self, env: EnvLike, env_kwargs: Mapping[str, Any] | None, runs: int = 1) -> None:
+        by_id = isinstance(env, str | EnvSpec)
+        if env_kwargs is not None and not isinstance(env_kwargs, Mapping):
+            raise TypeError(f"env_kwargs must be a dict, got {_checks.show(env_kwargs)}")
+        if env_kwargs and not by_id:
+            raise ValueError(f"env_kwargs go with a Gymnasium id, but env is {env!r}")
+        if isinstance(env, gymnasium.Env) and runs > 1:
+            raise ValueError(
+                f"env is one environment, but runs={runs} need one each: "
+                "pass a function that makes one, such as lambda: gymnasium.make(...)"
+            )
+        if not (by_id or isinstance(env, gymnasium.Env) or callable(env)):
+            raise TypeError(
+                "env must be a Gymnasium id, a gymnasium.Env or a function that returns one, "
+                f"got {_checks.show(env)}"
+            )
+        self._source, self._keywords = env, dict(env_kwargs or {})
+        self._made: weakref.WeakValueDictionary[int, Env] = weakref.WeakValueDictionary()
+        # The one that shows the spaces. It goes on to find the ranges, and then serves a run.
+        self.first = env if isinstance(env, gymnasium.Env) else self.another()
+        self.observations = Observations(self.first.observation_space)
+        self.actions = Actions(self.first.action_space)
+        self.twin = _twins.find(self.first) if by_id else None
+        self.name = self.first.spec.id if self.first.spec else type(self.first.unwrapped).__name__
+
+    def another(self) -> Env:
+        """A new copy of the environment."""
+        source = self._source
+        if isinstance(source, str | EnvSpec):
+            return make(source, self._keywords)
+        if isinstance(source, gymnasium.Env):
+            try:
+                return copy.deepcopy(source)
+            except Exception as error:
+                raise ValueError(
+                    f"a second copy of env is needed, and it cannot be copied ({error}): "
+                    "pass a function that makes one, such as lambda: gymnasium.make(...)"
+                ) from error
+        env = source()
+        if not isinstance(env, gymnasium.Env):
+            raise TypeError(f"the env function must return a gymnasium.Env, got {env!r}")
+        if id(env.unwrapped) in self._made:
+            raise ValueError(
+                "the env function must make a new environment each time, but gave the same again"
+            )
+        self._made[id(env.unwrapped)] = env.unwrapped
+        return env
+
+    def for_core(
+        self, kernels: core.Kernels, inputs: core.Inputs, supply: Callable[[], Env]
+    ) -> core.Environment:
+        """The core's environment. Unless it is native, it calls `supply` for each copy."""
+        if self.twin:
+            twin = self.twin
+            return kernels.native_environment(twin.dynamics, twin.arguments, twin.time_limit)
+        actions = self.actions
+        low, high = (
+            bound.reshape(actions.shape).astype(actions.dtype)
+            for bound in (actions.low, actions.high)
+        )
+        limited = _has_time_limit(self.first)
+        return kernels.python_environment(
+            supply, inputs, self.observations.shape, actions.first, low, high, limited
+        )
+
+    def find_ranges(self) -> _ranges.Ranges:
+        """The ranges of the inputs, from a few random walks that are the same for every seed."""
+        observations, actions = self.observations, self.actions
+        if actions.choices:
+            low, high = np.zeros(1), np.array([float(actions.choices)])
+        else:
+            centre, radius, least, most = actions.ranges().T
+            low, high = np.maximum(centre - radius, least), np.minimum(centre + radius, most)
+        inputs = core.Inputs(np.zeros(observations.size), 0)
+        environment = self.for_core(core.float64, inputs, lambda: self.first)
+        seen = core.float64.explore(environment, low, high, bool(actions.choices), WALKS, WALK_STEPS)
+        return _ranges.found(observations, seen.reshape(-1, observations.size))
+
+    def is_given(self, env: Env) -> bool:
+        """Whether it is the caller's own object, and so the caller's to close."""
+        return env is self._source
+
+
+def _has_time_limit(env: Env) -> bool:
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            return True
+        env = env.env
+    return False
+
+
+class Supply:
+    """Hands copies of a task to the core, beginning with `spare`, and closes them afterwards."""
+
+    def __init__(self, task: Task, spare: Env | None = None) -> None:
+        self._task = task
+        self._envs = [] if spare is None else [spare]
+        self._taken = 0
+
+    def __call__(self) -> Env:
+        if self._taken == len(self._envs):
+            self._envs.append(self._task.another())
+        self._taken += 1
+        return self._envs[self._taken - 1]
+
+    def close(self) -> None:
+        for env in self._envs:
+            if not self._task.is_given(env):
+                env.close()

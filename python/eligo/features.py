@@ -1,0 +1,310 @@
+"""Features: how an observation becomes the vector x that the weights multiply."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import KW_ONLY, dataclass, fields
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eligo import _checks, _memory, _ranges
+from eligo._checks import Floats
+from eligo._ranges import Ranges
+from eligo._simd import core
+from eligo._spaces import Observations
+
+MOST_FEATURES = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """What a basis is built for."""
+
+    kernels: core.Kernels
+    observations: Observations
+    origin: Floats
+    ranges: Ranges | None
+
+    def scaler(self) -> Floats:
+        assert self.ranges is not None
+        return self.ranges.for_core(self.origin)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Features(ABC):
+    """The base of all features. They are descriptions: one object can serve many learners."""
+
+    def __repr__(self) -> str:
+        given = [(f, getattr(self, f.name)) for f in fields(self)]
+        parts = [_show(value) for f, value in given if not f.kw_only]
+        parts += [
+            f"{f.name}={_show(value)}"
+            for f, value in given
+            if f.kw_only and not np.array_equal(value, f.default)  # type: ignore[arg-type]
+        ]
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(
+            np.array_equal(getattr(self, f.name), getattr(other, f.name)) for f in fields(self)
+        )
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def _set(self, **checked: object) -> None:
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    @abstractmethod
+    def _size(self, observations: Observations) -> int:
+        """The number of features. It raises if the basis does not suit the observations."""
+
+    @abstractmethod
+    def _build(self, setting: _Setting) -> core.Basis: ...
+
+    def _actions(self, observations: Observations) -> int:
+        """For x(s, a), the number of actions that it is for. For x(s), 0."""
+        return 0
+
+    def _states(self, observations: Observations) -> int:
+        if not observations.states:
+            raise ValueError(
+                f"features={self!r} needs a Discrete observation space, got "
+                f"{observations.space!r}; for a Box, use Tiles, Fourier or Identity"
+            )
+        return observations.states
+
+
+def _show(value: object) -> str:
+    if isinstance(value, np.ndarray):
+        return str(value.tolist()) if value.ndim < 2 and value.size <= 8 else f"<{value.shape}>"
+    return repr(value)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Constant(Features):
+    """A single feature, always 1: the observation is ignored."""
+
+    def _size(self, observations: Observations) -> int:
+        return 1
+
+    def _build(self, setting: _Setting) -> core.Basis:
+        return setting.kernels.identity(np.empty(0))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Identity(Features):
+    """The flattened observation as it is, and then a 1 for the bias."""
+
+    def _size(self, observations: Observations) -> int:
+        return observations.size + 1
+
+    def _build(self, setting: _Setting) -> core.Basis:
+        return setting.kernels.identity(setting.origin)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class OneHot(Features):
+    """One feature for each state of a `Discrete` observation: the tabular case."""
+
+    def _size(self, observations: Observations) -> int:
+        return self._states(observations)
+
+    def _build(self, setting: _Setting) -> core.Basis:
+        return setting.kernels.one_hot(setting.observations.states)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Table(Features):
+    """Your own features for a `Discrete` observation.
+
+    `x` is `[states, D]` for x(s), or `[states, actions, D]` for x(s, a), whose `D` weights the
+    actions share.
+
+    >>> Table([[1, 0], [1, 0], [0, 1], [0, 0]])
+    Table(<(4, 2)>)
+    """
+
+    x: ArrayLike
+
+    def __post_init__(self) -> None:
+        x = _checks.reals("x", self.x, -1e18, 1e18)
+        if x.ndim not in (2, 3) or x.size == 0:
+            raise ValueError(f"x must be [states, D] or [states, actions, D], got shape {x.shape}")
+        x.flags.writeable = False
+        self._set(x=x)
+
+    def _size(self, observations: Observations) -> int:
+        shape = np.shape(self.x)
+        if shape[0] != self._states(observations):
+            raise ValueError(
+                f"Table's x must have a row for each of the {observations.states} states, "
+                f"got shape {shape}"
+            )
+        return shape[-1]
+
+    def _actions(self, observations: Observations) -> int:
+        return np.shape(self.x)[1] if np.ndim(self.x) == 3 else 0
+
+    def _build(self, setting: _Setting) -> core.Basis:
+        return setting.kernels.table(np.asarray(self.x))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Scaled(Features):
+    """Features of the inputs scaled to [0, 1]."""
+
+    _: KW_ONLY
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
+
+    def __post_init__(self) -> None:
+        if (self.low is None) != (self.high is None):
+            raise ValueError(
+                f"low and high must be given together, got low={self.low}, high={self.high}"
+            )
+        if self.low is not None:
+            self._set(low=_checks.reals("low", self.low), high=_checks.reals("high", self.high))
+
+    def _given_ranges(self, observations: Observations) -> Ranges | None:
+        if self.low is None:
+            return _ranges.declared(observations) if observations.states else None
+        low, high = _per_input("low", self.low, observations), _per_input(
+            "high", self.high, observations
+        )
+        if (low > high).any():
+            raise ValueError(f"low must not be above high, got low={self.low}, high={self.high}")
+        return Ranges(low, high, np.zeros(observations.size, bool))
+
+
+def _per_input(name: str, value: ArrayLike | None, observations: Observations) -> Floats:
+    array = np.asarray(value, np.float64)
+    if array.shape not in ((), observations.shape, (observations.size,)):
+        raise ValueError(
+            f"{name} must be one number or one for each of the {observations.size} inputs, "
+            f"got shape {array.shape}"
+        )
+    return np.broadcast_to(array.ravel(), observations.size)
+
+
+def _bins(bins: ArrayLike) -> int | tuple[int, ...]:
+    if np.ndim(bins) == 0:
+        return _checks.integer("bins", bins, 1, 2**16)
+    return tuple(_checks.integer("bins", b, 1, 2**16) for b in np.ravel(bins).tolist())
+
+
+def _power(base: int, exponent: int) -> int:
+    """base ** exponent, or some number far past every limit."""
+    return int(base ** min(exponent, 128))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fourier(_Scaled):
+    """cos(π c·s) for each c in {0, ..., order}^inputs, with the last input varying fastest.
+
+    There are `(order + 1) ** inputs` features. The inputs s are scaled to [0, 1] from `low` and
+    `high`, and clipped; without those, a learner finds their ranges.
+
+    >>> Fourier(3, low=[-1.2, -0.07], high=[0.6, 0.07])
+    Fourier(3, low=[-1.2, -0.07], high=[0.6, 0.07])
+    """
+
+    order: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(order=_checks.integer("order", self.order, 0, 2**16))
+
+    def _size(self, observations: Observations) -> int:
+        return _power(self.order + 1, observations.size)
+
+    def _build(self, setting: _Setting) -> core.Basis:
+        return setting.kernels.fourier(self.order, setting.scaler())
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Tiles(_Scaled):
+    """Tile coding: `tilings` grids, each with `bins` tiles across every input and one active tile.
+
+    `bins` is one number or one per input. Tiling k is shifted along input i by
+    (2i + 1)·k / tilings of a tile, so it has `bins + 1` tiles along each. `low` and `high` are as
+    for `Fourier`.
+
+    With `inputs=n`, each tiling covers only n of the inputs, a different choice for each. If there
+    would be more than `max_size` features, each tiling's tiles are hashed into its share of them.
+
+    >>> Tiles(8, 8)
+    Tiles(8, 8)
+    """
+
+    tilings: int
+    bins: ArrayLike
+    _: KW_ONLY
+    inputs: int | None = None
+    max_size: int = 2**20
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        tilings = _checks.integer("tilings", self.tilings, 1, 2**16)
+        self._set(
+            tilings=tilings,
+            bins=_bins(self.bins),
+            inputs=_checks.optional_integer("inputs", self.inputs),
+            max_size=_checks.integer("max_size", self.max_size, 2 * tilings, MOST_FEATURES),
+        )
+
+    def _tiles_each(self, observations: Observations) -> tuple[int, bool]:
+        """The features of one tiling, and whether its tiles are hashed into them."""
+        sides = np.sort(_per_input("bins", self.bins, observations) + 1)[::-1][: self.inputs]
+        tiles = math.prod(int(side) for side in sides[:128])
+        share = self.max_size // self.tilings
+        return (tiles, False) if tiles <= share else (1 << (share.bit_length() - 1), True)
+
+    def _size(self, observations: Observations) -> int:
+        return self.tilings * self._tiles_each(observations)[0]
+
+    def _covered(self, inputs: int) -> Floats:
+        """[inputs, tilings]: 1 where a tiling covers an input. All are covered equally often."""
+        if self.inputs is None or self.inputs >= inputs:
+            return np.ones((inputs, self.tilings))
+        covered = np.zeros((inputs, self.tilings))
+        for k, ties in enumerate(_scrambled(self.tilings, inputs)):
+            covered[np.lexsort((ties, covered.sum(axis=1)))[: self.inputs], k] = 1
+        return covered
+
+    def _build(self, setting: _Setting) -> core.Basis:
+        inputs = setting.observations.size
+        _memory.require(64 * inputs * self.tilings, f"{self!r} on {inputs:,} inputs")
+        tiles_each, hashed = self._tiles_each(setting.observations)
+        bins = _per_input("bins", self.bins, setting.observations)
+        covered = self._covered(inputs)
+        offsets = np.outer(2 * np.arange(inputs) + 1, np.arange(self.tilings)) % self.tilings
+        if hashed:
+            strides = (_scrambled(inputs, self.tilings) >> 32 | 1) * covered.astype(np.uint64)
+        else:
+            sides = 1 + bins[:, None] * covered
+            strides = (np.cumprod(sides[::-1], axis=0)[::-1] / sides * covered).astype(np.uint64)
+        hash_bits = tiles_each.bit_length() - 1 if hashed else 0
+        return setting.kernels.tiles(
+            tiles_each, bins, offsets / self.tilings, strides, hash_bits, setting.scaler()
+        )
+
+
+def _scrambled(rows: int, columns: int) -> np.typing.NDArray[np.uint64]:
+    """Random-looking words that are the same in every version of NumPy."""
+    return np.random.PCG64(0).random_raw((rows, columns))
+
+
+def default_features(observations: Observations) -> Features:
+    """A choice that follows from the observation space alone."""
+    if observations.states:
+        return OneHot()
+    inputs = observations.size
+    if inputs <= 6:
+        return Tiles(16, {1: 8, 2: 8, 3: 6, 4: 4, 5: 3, 6: 3}[inputs])
+    if inputs <= 512:
+        return Tiles(16 * math.ceil(inputs / 8), 4, inputs=4)
+    return Identity()

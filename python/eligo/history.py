@@ -1,0 +1,171 @@
+"""What happened while a learner learned."""
+
+from __future__ import annotations
+
+import csv
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eligo import _checks, _memory, _statistics
+from eligo._checks import Floats
+from eligo._simd import core
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Axis = Literal["steps", "episodes"]
+
+
+class History:
+    """The record of a learner's runs. It is live: further learning adds to it.
+
+    With `runs=R`, each member has a first axis of R, or is a list of R arrays.
+
+    >>> import eligo
+    >>> history = eligo.ActorCritic("CartPole-v1", runs=3, seed=0).learn(episodes=50)
+    >>> history.episodes, history.returns[0].shape, history.curve(points=10).shape
+    (array([50, 50, 50]), (50,), (3, 10))
+    """
+
+    def __init__(
+        self, learner: core.Learner, runs: int | None, lock: AbstractContextManager[Any]
+    ) -> None:
+        self._learner, self._runs, self._lock = learner, runs, lock
+        # The steps that were asked for, where every run diverged before taking them.
+        self._steps_due = 0
+
+    @property
+    def returns(self) -> Any:
+        """The undiscounted return of each run's latest million finished episodes."""
+        return self._each_run("returns")
+
+    @property
+    def lengths(self) -> Any:
+        """The steps in each of those episodes."""
+        return self._each_run("lengths")
+
+    @property
+    def steps(self) -> Any:
+        """The steps that each run has taken."""
+        return self._per_run(self._learner.steps)
+
+    @property
+    def episodes(self) -> Any:
+        """The episodes that each run has finished."""
+        return self._per_run(self._learner.episodes)
+
+    @property
+    def diverged(self) -> Any:
+        """Whether each run was stopped because its numbers were no longer finite."""
+        return self._per_run(self._learner.diverged)
+
+    def curve(self, points: int = 100, by: Axis = "steps") -> Floats:
+        """The mean return in each of `points` equal parts of the longest run: `[R, points]`.
+
+        By steps, each step counts as the return of its episode. Where a run has no finished
+        episode to show, it counts as its last one (with none, as its return so far) or, after it
+        has diverged, as its worst.
+        """
+        curves = self._curves(points, by)[1]
+        return curves if self._runs else curves[0]
+
+    def plot(self, ax: Axes | None = None, by: Axis = "steps", label: str | None = None) -> Axes:
+        """Draws the mean curve, with a 95% bootstrap interval over runs. Needs Matplotlib."""
+        middles, curves = self._curves(100, by)
+        if ax is None:
+            try:
+                from matplotlib import pyplot
+            except ImportError as error:
+                raise ImportError("plot needs Matplotlib: pip install matplotlib") from error
+            ax = pyplot.gca()
+        if lost := int(np.sum(self.diverged)):
+            note = f"{lost} of {len(curves)} diverged"
+            label = f"{label} ({note})" if label else note
+        (line,) = ax.plot(middles, curves.mean(axis=0), label=label)
+        if len(curves) > 1:
+            low, high = _statistics.interval(curves)
+            ax.fill_between(middles, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+        ax.set(xlabel=by.capitalize(), ylabel="Return")
+        if label:
+            ax.legend()
+        return ax
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Writes a row for each episode in `returns`: run, episode, length, return."""
+        with self._lock, open(os.fspath(path), "w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file)
+            writer.writerow(["run", "episode", "length", "return"])
+            for run in range(self._runs or 1):
+                log = self._learner.log(run)
+                rows = zip(log["lengths"].tolist(), log["returns"].tolist(), strict=True)
+                first = int(log["count"][0]) - len(log["returns"])
+                writer.writerows((run, episode, *row) for episode, row in enumerate(rows, first))
+
+    def __repr__(self) -> str:
+        with self._lock:
+            recent, lost = self._learner.recent_returns(), int(np.sum(self.diverged))
+            parts = [f"{_span(self.steps)} steps", f"{_span(self.episodes)} episodes"]
+        if self._runs:
+            parts.insert(0, f"{self._runs} runs")
+        if np.isfinite(recent).any():
+            parts.append(f"recent return {np.nanmean(recent):.4g}")
+        if lost:
+            parts.append(f"{lost} diverged" if self._runs else "diverged")
+        return f"<History: {', '.join(parts)}>"
+
+    def _per_run(self, read: Callable[[], NDArray[Any]]) -> Any:
+        with self._lock:
+            values = read()
+        return values if self._runs else values[0]
+
+    def _each_run(self, name: str) -> Any:
+        with self._lock:
+            arrays = [self._learner.log(run)[name] for run in range(self._runs or 1)]
+        return arrays if self._runs else arrays[0]
+
+    def _curves(self, points: int, by: Axis) -> tuple[Floats, Floats]:
+        """The middle of each part, and [runs, points]."""
+        points, runs = _checks.integer("points", points), self._runs or 1
+        if by not in ("steps", "episodes"):
+            raise ValueError(f"by must be 'steps' or 'episodes', got {_checks.show(by)}")
+        _memory.require(8 * (runs + 4) * points, f"a curve of points={points:,}")
+        with self._lock:
+            learner = self._learner
+            counts = learner.steps() if by == "steps" else learner.episodes()
+            end = max(int(counts.max()), self._steps_due if by == "steps" else 0)
+            if end == 0:
+                raise ValueError(f"there is no curve by {by} yet: call learn first")
+            edges = np.linspace(0, end, points + 1)
+            curves = np.empty((runs, points))
+            states = zip(counts, learner.returns_so_far(), learner.diverged(), strict=True)
+            for run, (count, so_far, diverged) in enumerate(states):
+                x, area = _areas(learner.log(run), by, count, end, so_far, diverged)
+                curves[run] = np.diff(np.interp(edges, x, area)) / np.diff(edges)
+        return (edges[:-1] + edges[1:]) / 2, curves
+
+
+def _areas(
+    log: dict[str, NDArray[Any]], by: Axis, count: int, end: int, so_far: float, diverged: bool
+) -> tuple[Floats, Floats]:
+    """Points on the integral of one run's return, from 0 to `end`."""
+    returns = log["returns"]
+    episodes, steps, totals, weighted = log["spans"].reshape(-1, 4).T
+    if by == "steps":
+        widths, areas = [steps, log["lengths"]], [weighted, returns * log["lengths"]]
+    else:
+        widths, areas = [episodes, np.ones(len(returns))], [totals, returns]
+    last, worst = (returns[-1], log["worst"][0]) if len(returns) else (so_far, so_far)
+    rest = np.array([count - sum(map(np.sum, widths)), end - count])
+    widths.append(rest)
+    areas.append(rest * [last, worst if diverged else last])
+    return np.cumsum(np.concatenate([[0], *widths])), np.cumsum(np.concatenate([[0], *areas]))
+
+
+def _span(counts: NDArray[np.int64]) -> str:
+    least, most = int(np.min(counts)), int(np.max(counts))
+    return f"{least:,}" if least == most else f"{least:,} to {most:,}"

@@ -1,0 +1,333 @@
+"""What every learner can do."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import threading
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from eligo import _checks, _chunks, _encoding, _memory, _progress
+from eligo._checks import Floats
+from eligo._simd import core
+from eligo._task import EnvLike, Supply, Task
+from eligo.features import Features, default_features
+from eligo.functions import GaussianPolicy, Home, SoftmaxPolicy, ValueFunction, policy_kind
+from eligo.history import History
+
+# An upper bound on what a run takes up besides its weights, in bytes.
+_RUN_OVERHEAD = 4096
+
+
+class DivergenceWarning(RuntimeWarning):
+    """A run's numbers were no longer finite, so it was stopped. See `history.diverged`."""
+
+
+class Learner(ABC):
+    """The base of all learners: one run, or `runs` independent ones, on one environment.
+
+    Attributes:
+        actor: The live policy.
+        critic: The live value function, or None if the learner has none.
+        history: The record of all learning so far.
+        seed: The seed that was given or drawn.
+    """
+
+    actor: SoftmaxPolicy | GaussianPolicy
+    critic: ValueFunction | None
+    history: History
+
+    def __init__(
+        self,
+        env: EnvLike,
+        *,
+        env_kwargs: Mapping[str, Any] | None,
+        features: Features | None,
+        critic_features: Features | None,
+        has_critic: bool,
+        runs: int | None,
+        seed: int | None,
+        threads: int | None,
+        dtype: DTypeLike,
+    ) -> None:
+        self._runs = runs
+        self._seed = _checks.seed(seed)
+        self._threads = _checks.threads(threads)
+        precision = _checks.precision(dtype)
+        self._task = task = Task(env, env_kwargs, runs or 1)
+        observations = task.observations
+        self._features = features = _encoding.checked(
+            "features",
+            default_features(observations) if features is None else features,
+            observations,
+            task.actions.choices,
+        )
+        if has_critic and critic_features is None:
+            per_action = features._actions(observations)
+            critic_features = default_features(observations) if per_action else features
+        if critic_features is not None:
+            _encoding.checked("critic_features", critic_features, observations, 0)
+        self._critic_features = critic_features
+        used = [features] if critic_features is None else [features, critic_features]
+        self._encoding = _encoding.Encoding(
+            observations, used, precision, task.find_ranges, recentre=not task.twin
+        )
+        self._first_run, self._evaluations = 0, 0
+        self._assemble(Supply(task, task.first))
+
+    @staticmethod
+    def _checked_runs(runs: int | None) -> int | None:
+        runs = _checks.optional_integer("runs", runs)
+        _memory.require((runs or 1) * _RUN_OVERHEAD, f"runs={runs}")
+        return runs
+
+    @property
+    def runs(self) -> int | None:
+        """The number of runs, or None for a single learner with no axis of runs."""
+        return self._runs
+
+    @property
+    def seed(self) -> int:
+        """The seed that was given, or the one drawn in its place."""
+        return self._seed
+
+    @property
+    def native(self) -> bool:
+        """Whether the environment runs without Python."""
+        return self._task.twin is not None
+
+    def learn(
+        self,
+        steps: int | None = None,
+        *,
+        episodes: int | None = None,
+        target: float | None = None,
+        callback: Callable[[Self], object] | None = None,
+        callback_every: int | None = None,
+        progress: bool | None = None,
+    ) -> History:
+        """Goes on from where the last call stopped, until each run meets the first of its limits.
+
+        Args:
+            steps: How many more steps each run takes.
+            episodes: How many more episodes each run finishes.
+            target: A run stops once its last 100 episodes average this return.
+            callback: Called with the learner. Returning False stops all runs.
+            callback_every: The steps between calls, or the episodes if only `episodes` is given.
+                The default is a hundredth of the whole, or 10,000 steps with only a `target`.
+            progress: Whether to show a bar. By default, a long call shows one on a terminal or in
+                a notebook.
+
+        >>> import eligo
+        >>> agent = eligo.ActorCritic("CartPole-v1", seed=0)
+        >>> int(agent.learn(1000).steps), int(agent.learn(500).steps)
+        (1000, 1500)
+        """
+        steps = _checks.optional_integer("steps", steps, 0)
+        episodes = _checks.optional_integer("episodes", episodes, 0)
+        target = None if target is None else _checks.real("target", target)
+        if steps is None and episodes is None and target is None:
+            raise ValueError("learn needs steps, episodes or target, such as learn(steps=100_000)")
+        if callback is not None and not callable(callback):
+            raise TypeError(f"callback must be a function, got {_checks.show(callback)}")
+        if callback is None and callback_every is not None:
+            raise ValueError(f"callback_every={callback_every} needs a callback")
+        by_episodes = steps is None and episodes is not None
+        total = episodes if by_episodes else steps
+        every = _checks.optional_integer("callback_every", callback_every)
+        every = every or (10_000 if total is None else max(1, total // 100))
+        shown = _progress.has_audience() if progress is None else _checks.switch("progress", progress)
+
+        if not self._learning.acquire(blocking=False):
+            raise RuntimeError("this learner is already learning, in a callback or another thread")
+        bar = None
+        try:
+            with self._lock:
+                self._core.start()
+                if shown:
+                    unit = "episodes" if by_episodes else "steps"
+                    bar = _progress.Progress(self._core, unit, total, at_once=bool(progress))
+            if callback is None:
+                self._work(steps, episodes, target, bar)
+            else:
+                count, done = self._core.episodes if by_episodes else self._core.steps, 0
+                while done != total:
+                    before = count()
+                    done = done + every if total is None else min(done + every, total)
+                    limits = (None, done) if by_episodes else (done, episodes)
+                    self._work(*limits, target, bar)
+                    if (count() == before).all():
+                        break
+                    answer = callback(self)
+                    if isinstance(answer, bool | np.bool_) and not answer:
+                        break
+        finally:
+            self._learning.release()
+            if bar:
+                bar.close()
+        self._report_divergence(steps)
+        return self.history
+
+    def evaluate(
+        self,
+        episodes: int = 100,
+        *,
+        steps: int | None = None,
+        deterministic: bool = False,
+        seed: int | None = None,
+    ) -> Floats:
+        """Plays the policy without learning, on copies of the environment.
+
+        Returns the undiscounted returns `[R, episodes]` of whole episodes or, with `steps`, the
+        reward per step `[R]`. They are NaN where a diverged policy gives no action. Without a
+        `seed`, each call plays new episodes, which follow from the learner's seed.
+
+        >>> import eligo
+        >>> eligo.ActorCritic("CartPole-v1", runs=3, seed=0).evaluate(episodes=20).shape
+        (3, 20)
+        """
+        episodes = _checks.integer("episodes", episodes)
+        steps = _checks.optional_integer("steps", steps)
+        deterministic = _checks.switch("deterministic", deterministic)
+        shape = (self._runs or 1, 1 if steps else episodes)
+        _memory.require(8 * shape[0] * shape[1], f"the returns of episodes={episodes:,}")
+        if seed is None:
+            key = _checks.key(self._seed, 2, self._evaluations)
+            self._evaluations += 1
+        else:
+            key = _checks.key(_checks.seed(seed), 3)
+        totals, kernels, actor = np.empty(shape), self._encoding.kernels, self.actor
+        with contextlib.closing(Supply(self._task)) as supply, self._lock:
+            evaluation = kernels.Evaluation(
+                self._task.for_core(kernels, self._encoding.inputs, supply),
+                actor._function,
+                actor._kind,
+                steps,
+                deterministic,
+                key,
+                self._first_run,
+                self._threads,
+                totals,
+            )
+            _chunks.drive(evaluation.work, self._threads)
+        scores = totals[:, 0] / steps if steps else totals
+        return scores if self._runs else scores[0]
+
+    def predict(self, obs: ArrayLike, *, deterministic: bool = False, per_run: bool = False) -> Any:
+        """For one observation, an action that `env.step` takes; for a batch, a batch.
+
+        With `runs=R` the result starts with an axis of R, and with `per_run=True` so does `obs`.
+        It draws from a stream of its own, so learning is not disturbed.
+
+        >>> import eligo
+        >>> agent = eligo.ActorCritic("Pendulum-v1", seed=0)
+        >>> agent.predict([1.0, 0.0, 0.0], deterministic=True)
+        array([0.], dtype=float32)
+        """
+        return self.actor._act(obs, deterministic, per_run)
+
+    def __getitem__(self, run: int) -> Self:
+        """A copy of one run, as a single learner. It goes on exactly as that run would."""
+        if self._runs is None:
+            raise TypeError("this is a single learner; only one made with runs= can be indexed")
+        if not hasattr(run, "__index__"):
+            raise TypeError(f"a run's index must be a whole number, got {_checks.show(run)}")
+        if not -self._runs <= operator.index(run) < self._runs:
+            raise IndexError(f"run {run} is out of range for runs={self._runs}")
+        run = operator.index(run) % self._runs
+        single = object.__new__(type(self))
+        vars(single).update(vars(self), _runs=None, _first_run=run)
+        single._keep_settings_of(run)
+        single._assemble(Supply(self._task))
+        with self._lock:
+            single._core.set_state(0, self._core.get_state(run))
+            single.actor._copy_run(self.actor, run)
+        single._reported = int(single.history.diverged)
+        return single
+
+    def close(self) -> None:
+        """Closes the environments that the learner has made."""
+        self._supply.close()
+
+    def __repr__(self) -> str:
+        parts = [repr(self._task.name), f"features={self._features!r}"]
+        if self._critic_features not in (None, self._features):
+            parts.append(f"critic_features={self._critic_features!r}")
+        parts += self._describe_settings()
+        if self._runs:
+            parts.append(f"runs={self._runs}")
+        return f"{type(self).__name__}({', '.join(parts)}, seed={self._seed})"
+
+    @abstractmethod
+    def _make_core(
+        self,
+        environment: core.Environment,
+        policy: core.Policy,
+        actor_basis: core.Basis,
+        critic_basis: core.Basis | None,
+    ) -> core.Learner: ...
+
+    @abstractmethod
+    def _keep_settings_of(self, run: int) -> None:
+        """Narrows the settings that have a value per run to that run's."""
+
+    @abstractmethod
+    def _describe_settings(self) -> list[str]: ...
+
+    def _assemble(self, supply: Supply) -> None:
+        """Makes everything that changes as the learner learns."""
+        encoding, actions, critic_features = self._encoding, self._task.actions, self._critic_features
+        kind = policy_kind(encoding, self._features, actions)
+        self._supply = supply
+        self._core = self._make_core(
+            self._task.for_core(encoding.kernels, encoding.inputs, supply),
+            kind,
+            encoding.bases[self._features],
+            None if critic_features is None else encoding.bases[critic_features],
+        )
+        self._lock, self._learning = threading.RLock(), threading.Lock()
+        self._reported = 0
+        home = Home(encoding, self._runs, self._seed, self._first_run, self._threads, self._lock)
+        policy = SoftmaxPolicy if actions.choices else GaussianPolicy
+        self.actor = policy(home, self._features, self._core.actor(), actions, kind)
+        self.critic = None
+        if critic_features is not None:
+            self.critic = ValueFunction(home, critic_features, self._core.critic())
+        self.history = History(self._core, self._runs, self._lock)
+
+    def _work(
+        self,
+        steps: int | None,
+        episodes: int | None,
+        target: float | None,
+        bar: _progress.Progress | None,
+    ) -> None:
+        work = partial(self._core.work, steps, episodes, target)
+
+        def chunk(ticks: int, threads: int) -> bool:
+            with self._lock:
+                return work(ticks, threads)
+
+        _chunks.drive(chunk, self._threads, bar.refresh if bar else None)
+        if bar:
+            bar.refresh()
+
+    def _report_divergence(self, steps: int | None) -> None:
+        diverged = self._core.diverged()
+        count = np.count_nonzero(diverged)
+        if count == len(diverged) and steps:
+            due = max(self.history._steps_due, int(self._core.steps_at_start().max()))
+            self.history._steps_due = due + steps
+        if count > self._reported:
+            self._reported = count
+            runs = _checks.show(np.flatnonzero(diverged).tolist())
+            who = f"{count} of {self._runs} runs, {runs}," if self._runs else "the run"
+            message = f"{who} diverged and stopped: try a smaller actor_lr or critic_lr"
+            warnings.warn(message, DivergenceWarning, stacklevel=3)

@@ -1,0 +1,99 @@
+"""Step sizes that change as a run learns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eligo import _checks
+from eligo._checks import Floats
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Schedule:
+    """A value that goes in a straight line from `start` to `end` over `steps` steps, then stays.
+
+    Time is the number of steps that a run has learned from, over all calls of `learn`. Each
+    argument may also be a sequence with one value per run.
+
+    >>> Schedule(1.0, 0.5, 100)(50)
+    0.75
+    >>> Schedule.inverse(1.0, 100)(300)
+    0.25
+    """
+
+    def __init__(self, start: ArrayLike, end: ArrayLike, steps: ArrayLike) -> None:
+        self._terms = _Terms.of(
+            start=_checks.reals("start", start, 0, _LARGEST),
+            end=_checks.reals("end", end, 0, _LARGEST),
+            steps=_checks.reals("steps", steps, 1),
+            scale=math.inf,
+        )
+
+    @classmethod
+    def inverse(cls, start: ArrayLike, scale: ArrayLike) -> Schedule:
+        """start / (1 + t / scale)"""
+        schedule = cls(start, start, 1)
+        first = schedule._terms.start
+        scale = _checks.reals("scale", scale, 1 / _LARGEST)
+        schedule._terms = _Terms.of(start=first, end=first, steps=math.inf, scale=scale)
+        return schedule
+
+    def __call__(self, t: ArrayLike) -> float | Floats:
+        """The value after `t` steps."""
+        terms, time = self._terms, _checks.reals("t", t, 0)
+        line = terms.start + (terms.end - terms.start) * np.minimum(time / terms.steps, 1)
+        value = line / (1 + time / terms.scale)
+        return value if value.ndim else float(value)
+
+    def __repr__(self) -> str:
+        start, end, steps, scale = (x.tolist() for x in vars(self._terms).values())
+        if np.isfinite(scale).all():
+            return f"Schedule.inverse({start}, {scale})"
+        return f"Schedule({start}, {end}, {steps})"
+
+
+@dataclass(frozen=True)
+class _Terms:
+    start: Floats
+    end: Floats
+    steps: Floats
+    scale: Floats
+
+    @classmethod
+    def of(cls, **terms: ArrayLike) -> _Terms:
+        shapes = {name: np.shape(term) for name, term in terms.items() if np.ndim(term)}
+        if len(set(shapes.values())) > 1 or any(len(shape) > 1 for shape in shapes.values()):
+            raise ValueError(f"a Schedule takes numbers or one per run, got shapes {shapes}")
+        return cls(**{name: np.asarray(term, np.float64) for name, term in terms.items()})
+
+
+StepSize: TypeAlias = ArrayLike | Schedule | Sequence[float | Schedule]
+
+
+def table(name: str, value: StepSize, runs: int | None) -> Floats:
+    """[runs, 4]: each run's start, end, steps and scale, as the core takes them."""
+    if isinstance(value, Schedule):
+        terms = np.stack(np.broadcast_arrays(*vars(value._terms).values()), axis=-1)
+        _checks.per_run(name, terms[..., 0], runs)
+        return np.broadcast_to(terms, (runs or 1, 4))
+    if isinstance(value, Sequence) and any(isinstance(item, Schedule) for item in value):
+        _checks.per_run(name, np.zeros(len(value)), runs)
+        return np.concatenate([table(name, item, None) for item in value])
+    constant = _checks.per_run(name, value, runs, 0, _LARGEST)
+    never = np.full_like(constant, math.inf)
+    return np.stack([constant, constant, never, never], axis=1)
+
+
+def describe(row: Floats) -> str:
+    """A row of `table`, as it would be written."""
+    start, end, steps, scale = row
+    if math.isfinite(scale):
+        return f"Schedule.inverse({start:g}, {scale:g})"
+    return f"Schedule({start:g}, {end:g}, {steps:g})" if math.isfinite(steps) else f"{start:g}"
