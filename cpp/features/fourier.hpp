@@ -35,12 +35,26 @@ class Fourier final : public Basis<T> {
       return table;
     }
 
-    V phase(const V* coefficient, const V* unit, size_t lane) const {
-      V sum = coefficient[0] * at(unit[first], lane);
-      for (size_t i = 1; i < inputs; ++i) {
-        sum = fma(coefficient[i], V(at(unit[first + i], lane)), sum);
-      }
-      return sum;
+    /// Calls use(v, lane, waves) for each vector of waves in each of the lanes.
+    void for_each(const V* table, const V* unit, Bits lanes, auto use) const {
+      // With the number of inputs a constant, a vector's coefficients stay in registers.
+      const auto with = [&](auto count) {
+        const V* own = unit + first;
+        for (size_t v = 0; v < vectors; ++v, table += count) {
+          std::array<V, 4> held;
+          for (size_t i = 0; i < 4 && i < count; ++i) held[i] = table[i];
+          for_each_lane(lanes, [&](size_t lane) {
+            V phase = held[0] * at(own[0], lane);
+            for (size_t i = 1; i < 4 && i < count; ++i) phase = fma(held[i], V(at(own[i], lane)), phase);
+            for (size_t i = 4; i < count; ++i) phase = fma(table[i], V(at(own[i], lane)), phase);
+            use(v, lane, sincospi(phase));
+          });
+        }
+      };
+      if (inputs > 4) return with(inputs);
+      unrolled<5>([&](auto count) {
+        if (count > 0 && inputs == count) with(count);
+      });
     }
   };
 
@@ -50,32 +64,26 @@ class Fourier final : public Basis<T> {
 
   [[gnu::flatten]] void compute(const V* observation, Bits lanes, Features<T>& out) const override {
     const Group outer = outer_, inner = inner_;
-    const V *outer_table = outer_coefficients_.data(), *inner_table = inner_coefficients_.data();
-    V *unit = out.scratch(), *cos_a = unit + scaler_.size(), *sin_a = cos_a + outer.vectors;
+    V *unit = out.scratch(), *outer_waves = unit + scaler_.size(), *rows = out.row(0);
     for (size_t i = 0; i < scaler_.size(); ++i) unit[i] = scaler_(observation, i);
+    const size_t stride = out.stride();
     const Mask<T> all(true), last = mask<T>(first_lanes((inner.waves - 1) % width<T> + 1));
-    const auto inner_wave = [&](size_t v, size_t lane) {
-      const auto [sin, cos] = sincospi(inner.phase(inner_table + v * inner.inputs, unit, lane));
-      const Mask<T> used = v + 1 == inner.vectors ? last : all;
-      return SinCos<T>{only(used, sin), only(used, cos)};
-    };
+    const auto used = [&](size_t v) { return v + 1 == inner.vectors ? last : all; };
     if (outer.inputs == 0) {
-      for_each_lane(lanes, [&](size_t lane) {
-        V* row = out.row(lane);
-        for (size_t v = 0; v < inner.vectors; ++v) row[v] = inner_wave(v, lane).cos;
+      inner.for_each(inner_coefficients_.data(), unit, lanes, [&](size_t v, size_t lane, auto b) {
+        rows[lane * stride + v] = only(used(v), b.cos);
       });
     } else {
-      for_each_lane(lanes, [&](size_t lane) {
-        for (size_t v = 0; v < outer.vectors; ++v) {
-          const auto a = sincospi(outer.phase(outer_table + v * outer.inputs, unit, lane));
-          cos_a[v] = a.cos, sin_a[v] = a.sin;
-        }
-        for (size_t v = 0; v < inner.vectors; ++v) {
-          const auto b = inner_wave(v, lane);
-          V* x = out.row(lane) + v;
-          for (size_t i = 0; i < outer.waves; ++i, x += inner.vectors) {
-            *x = fms(V(scalars(cos_a)[i]), b.cos, scalars(sin_a)[i] * b.sin);
-          }
+      const auto cos_a = [&](size_t lane) { return outer_waves + 2 * lane * outer.vectors; };
+      const auto sin_a = [&](size_t lane) { return cos_a(lane) + outer.vectors; };
+      outer.for_each(outer_coefficients_.data(), unit, lanes, [&](size_t v, size_t lane, auto a) {
+        cos_a(lane)[v] = a.cos, sin_a(lane)[v] = a.sin;
+      });
+      inner.for_each(inner_coefficients_.data(), unit, lanes, [&](size_t v, size_t lane, auto b) {
+        const V cos_b = only(used(v), b.cos), sin_b = only(used(v), b.sin);
+        V* x = rows + lane * stride + v;
+        for (size_t i = 0; i < outer.waves; ++i, x += inner.vectors) {
+          *x = fms(V(scalars(cos_a(lane))[i]), cos_b, scalars(sin_a(lane))[i] * sin_b);
         }
       });
     }
@@ -94,7 +102,7 @@ class Fourier final : public Basis<T> {
       : Basis<T>({.layout = Layout::rows,
                   .size = outer.waves * inner.waves,
                   .extent = outer.waves * inner.vectors,
-                  .scratch = ranges.size() + 2 * outer.vectors}),
+                  .scratch = ranges.size() + 2 * outer.vectors * width<T>}),
         scaler_(ranges),
         outer_(outer),
         inner_(inner),

@@ -7,7 +7,7 @@ namespace eligo {
 /// A discrete observation as an index below `states`, whatever the lane holds.
 template <class T>
 Lanes<Word<T>> state_index(Lanes<T> observation, size_t states) {
-  return xsimd::bitwise_cast<Word<T>>(to_int(clamp(observation, T(0), T(states - 1))));
+  return min(xsimd::bitwise_cast<Word<T>>(to_int(observation)), Lanes<Word<T>>(states - 1));
 }
 
 /// One feature per state.

@@ -46,7 +46,10 @@ class Tiles final : public Basis<T> {
     const size_t inputs = scaler_.size(), stride = out.stride() * width<T>;
     const int hash_bits = hash_bits_;
     V* position = out.scratch();
-    for (size_t i = 0; i < inputs; ++i) position[i] = scaler_(observation, i) * bins_[i];
+    for (size_t i = 0; i < inputs; ++i) {
+      const V unit = scaler_(observation, i);
+      position[i] = only(unit >= T(0), unit * bins_[i]);  // even NaN is in some tile
+    }
     for (size_t v = 0; v < first_tile_.size(); ++v) {
       const Grid* grids = &grids_[v * inputs];
       const Words first_tile = first_tile_[v];

@@ -15,10 +15,11 @@ struct Head {
   size_t first = 0, count = 0;
 
   const V* outputs() const { return model->outputs() + first; }
+  V value() const { return model->output(first); }
   V* gradient() const { return model->gradient() + first; }
   V* direct() const { return model->direct() + first; }
   V squared_norm() const { return model->squared_norm(); }
-  void update(V step) const { model->update(first, count, step); }
+  void update(V step, Mask<T> which) const { model->update(first, count, step, which); }
 };
 
 /// One head of every run.

@@ -54,8 +54,10 @@ class alignas(cache_line) Model {
         direct_(shape.outputs + 3) {}
   virtual ~Model() = default;
 
-  /// The outputs at the current observation, under the current weights.
-  const V* outputs() const { return work_.outputs.data(); }
+  /// An output at the current observation, under the current weights.
+  V output(size_t k) const { return combine(work_, k, owed_[k]); }
+  /// All of them, as of the last `look` or `update` or, without traces, `advance`.
+  const V* outputs() const { return outputs(work_); }
   V squared_norm() const { return work_.features.squared_norm; }
   /// One coefficient per output, of that output's gradient at the current observation. The next
   /// `advance` adds the first kind to the traces, and the second straight to the weights.
@@ -66,7 +68,7 @@ class alignas(cache_line) Model {
   void look(const V* observation, Bits lanes) {
     basis->compute(observation, lanes, work_.features);
     multiply(work_, lanes, own_lane);
-    combine(work_, own_lane, 0, shape.outputs);
+    for (size_t k = 0; shape.traced && k < shape.outputs; ++k) work_.outputs[k] = output(k);
   }
 
   /// trace ← decay·trace + gradient, weights += direct, and on to the next observation.
@@ -74,21 +76,25 @@ class alignas(cache_line) Model {
     std::swap(previous_, work_.features);
     basis->compute(observation, lanes, work_.features);
     learn(decay, lanes);
-    combine(work_, own_lane, 0, shape.outputs);
   }
 
-  /// weights += step·trace, for some of the outputs. A step of 0 changes nothing.
-  void update(size_t first, size_t count, V step) {
-    for (size_t k = first; k < first + count; ++k) owed_[k] = fma(step, trace_scale_, owed_[k]);
-    combine(work_, own_lane, first, count);
+  /// weights += step·trace, for some of the outputs. Other lanes' outputs need a new `look`.
+  void update(size_t first, size_t count, V step, Mask<T> which) {
+    for (size_t k = first; k < first + count; ++k) {
+      const V owed = fma(step, trace_scale_, owed_[k]);
+      work_.outputs[k] = combine(work_, k, owed);
+      assign(which, owed_[k], owed);
+    }
   }
 
   /// One run's outputs for an observation in each lane. It changes nothing but the workspace.
   const V* read(size_t run, const V* observation, Bits lanes, Workspace<T>& work) const {
     basis->compute(observation, lanes, work.features);
     multiply(work, lanes, run);
-    combine(work, run, 0, shape.outputs);
-    return work.outputs.data();
+    for (size_t k = 0; shape.traced && k < shape.outputs; ++k) {
+      work.outputs[k] = combine(work, k, V(at(owed_[k], run)));
+    }
+    return outputs(work);
   }
 
   /// Each output has its own row of weights, except that for x(s, a) all share one.
@@ -138,14 +144,13 @@ class alignas(cache_line) Model {
   V trace_scale_ = V(1);
 
  private:
-  void combine(Workspace<T>& work, size_t run, size_t first, size_t count) const {
-    const V *products = work.products.data(), *owed = owed_.data();
-    V* outputs = work.outputs.data();
-    for (size_t k = first; k < first + count; ++k) {
-      outputs[k] = !shape.traced ? products[k]
-                                 : fma(run == own_lane ? owed[k] : V(at(owed[k], run)),
-                                       products[2 * k + 1], products[2 * k]);
-    }
+  V combine(const Workspace<T>& work, size_t k, V owed) const {
+    return shape.traced ? fma(owed, work.products[2 * k + 1], work.products[2 * k])
+                        : work.products[k];
+  }
+
+  const V* outputs(const Workspace<T>& work) const {
+    return (shape.traced ? work.outputs : work.products).data();
   }
 };
 

@@ -29,7 +29,7 @@ class ActorCritic final : public Block<T> {
   }
 
  private:
-  bool run(int64_t ticks) override {
+  [[gnu::flatten]] bool run(int64_t ticks) override {
     Bits unseen = rollout_.running();
     for (; ticks > 0 && rollout_.running(); --ticks) {
       if (const Bits starting = rollout_.restart(rollout_.running())) {
@@ -55,7 +55,7 @@ class ActorCritic final : public Block<T> {
     const V actor_lr = actor_lr_.next(clock_, actor_.squared_norm(), longest_reach_, which);
 
     // z ← γλ·z + ∇v for the critic, and z ← γλ·z + I·∇ ln π for the actor.
-    const V value = critic_.outputs()[0];
+    const V value = critic_.value();
     policy_->score(action_.data(), importance_, actor_.gradient());
     if (this->has_direct_terms()) {
       std::fill_n(actor_.direct(), actor_.count, V(0));
@@ -63,12 +63,11 @@ class ActorCritic final : public Block<T> {
     }
     this->advance(decay_, rollout_.observation(), lanes);
 
-    const V next_value = only(~outcome.terminated, critic_.outputs()[0]);
-    const V delta = fma(gamma_, next_value, outcome.reward - value);
+    const V delta = fma(only(~outcome.terminated, gamma_), critic_.value(), outcome.reward - value);
     const V critic_step = critic_lr * delta, actor_step = actor_lr * this->for_actor(delta, which);
     const Mask<T> sound = finite(critic_step) & finite(actor_step);
-    actor_.update(only(which & sound, actor_step));
-    critic_.update(only(which & sound, critic_step));
+    actor_.update(actor_step, which & sound);
+    critic_.update(critic_step, which & sound);
 
     assign(which, decay_, gamma_lambda_);
     assign(which, importance_, importance_ * this->importance_decay_);

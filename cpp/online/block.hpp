@@ -168,7 +168,7 @@ class alignas(cache_line) Block {
     if (has_entropy_) {
       policy_->add_entropy_gradient(actor_step * entropy_ * importance_, actor_.direct());
     }
-    if (pulls_) policy_->add_pull(actor_step * pull_, actor_.direct());
+    if (pulls_) policy_->add_pull(actor_step, actor_.direct());
   }
 
   Rollout<T> rollout_;
@@ -193,7 +193,6 @@ class alignas(cache_line) Block {
     int64_t steps = 0, episodes = 0;
   };
 
-  T pull_ = T(tune("PULL", 2));
   const V entropy_;
   Standardiser<T> standardise_;
   std::shared_ptr<Model<T>> second_model_;  ///< The critic's, where it has features of its own.

@@ -68,9 +68,9 @@ class Learner {
     return total;
   }
 
-  /// As many runs as there are lanes, but no more than fit the first-level cache together.
+  /// As many runs as there are lanes, but no more than fit the second-level cache together.
   static size_t most_runs(const Footprint& each, const EnvironmentShape& environment) {
-    const double cache = tune("CACHE", 40000);
+    constexpr double cache = 1 << 19;
     return std::clamp<size_t>(static_cast<size_t>(cache / each.per_step), 1, environment.copies);
   }
 

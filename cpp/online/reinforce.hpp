@@ -32,7 +32,7 @@ class Reinforce final : public Block<T> {
  private:
   Bits busy() const { return rollout_.running() | tape_.replaying(); }
 
-  bool run(int64_t ticks) override {
+  [[gnu::flatten]] bool run(int64_t ticks) override {
     tape_.clear(rollout_.restart(rollout_.running()) & ~tape_.replaying());
     if (busy()) this->look(tape_.cue(rollout_.observation(), action_.data()), busy());
     for (; ticks > 0 && busy(); --ticks) {
@@ -45,7 +45,7 @@ class Reinforce final : public Block<T> {
       policy_->sample(random_, acting, action_.data());
       const Outcome<T> outcome = this->act(acting);
       const Mask<T> sound = learn(learning);
-      tape_.move_on(bits(acting), bits(learning), action_.data(), outcome.reward);
+      tape_.move_on(lanes, action_.data(), outcome.reward);
       const Bits ended = this->count(outcome, acting);
       for_each_lane(ended, [&](size_t lane) { tape_.rewind(lane, at(gamma_, lane)); });
       assign(mask<T>(ended), importance_, V(1));
@@ -60,7 +60,7 @@ class Reinforce final : public Block<T> {
   Mask<T> learn(Mask<T> which) {
     V delta = tape_.returns(), critic_step(0);
     if (critic_.model) {
-      delta -= critic_.outputs()[0];
+      delta -= critic_.value();
       critic_step = critic_lr_.next(clock_, critic_.squared_norm(), V(1), which) * delta;
       critic_.direct()[0] = only(which, critic_step);
     }

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "simd/state.hpp"
-#include "policies/gaussian.hpp"
 
 namespace eligo {
 
@@ -44,7 +43,7 @@ class Clock {
 
  private:
   V high_ = V(0), low_ = V(0);
-  T window = T(tune("WINDOW", 1000));
+  static constexpr T window = 1000;
 };
 
 /// One head's step size in each run.
@@ -74,7 +73,7 @@ class StepSize {
     }
     if (!automatic) return step;
     assign(which, mean_norm_, fma(clock.averaging_rate(), squared_norm - mean_norm_, mean_norm_));
-    const V norm = max(mean_norm_, T(0.5) * squared_norm) * max(V(1), T(0.1) * reach);
+    const V norm = max(mean_norm_, squared_norm) * max(V(1), T(0.1) * reach);
     return only(norm > T(0), step / norm);
   }
 
@@ -108,7 +107,7 @@ class Standardiser {
 
  private:
   V mean_square_ = V(0);
-  T clip = T(tune("CLIP", 20));
+  static constexpr T clip = 20;
 };
 
 }  // namespace eligo

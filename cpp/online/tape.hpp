@@ -19,7 +19,8 @@ class Tape {
         stride_(observation_size + action_size + 1),
         runs_(runs),
         step_(stride_) {
-    for (size_t lane = 0; lane < runs; ++lane) tracks_[lane].steps.resize(64 * stride_);
+    for (size_t lane = 0; lane < runs; ++lane) tracks_[lane].resize(64 * stride_);
+    clear(first_lanes(runs));
   }
 
   Bits replaying() const { return replaying_; }
@@ -28,84 +29,102 @@ class Tape {
 
   /// Each lane's next observation: from the tape, with its action, if it is replaying.
   const V* cue(const V* observation, V* action) {
-    const size_t stride = stride_;
     V* step = step_.data();
-    for (size_t i = 0; i < observation_size_; ++i) step[i] = observation[i];
-    for_each_lane(replaying_, [&](size_t lane) {
-      const T* from = tracks_[lane].steps.data() + tracks_[lane].position;
-      for (size_t i = 0; i < stride; ++i) at(step[i], lane) = from[i];
-    });
-    for (size_t i = observation_size_; i + 1 < stride; ++i) {
-      assign(mask<T>(replaying_), action[i - observation_size_], step[i]);
+    for_each_number([&](T& on_tape, T& cued) { cued = on_tape; });
+    const Mask<T> replaying = mask<T>(replaying_);
+    for (size_t i = 0; i < observation_size_; ++i) assign(~replaying, step[i], observation[i]);
+    for (size_t i = observation_size_; i + 1 < stride_; ++i) {
+      assign(replaying, action[i - observation_size_], step[i]);
     }
     return step;
   }
 
   /// Records the cued observation with its action and reward, or passes the step just replayed.
-  void move_on(Bits recording, Bits replayed, const V* action, V reward) {
-    const size_t stride = stride_;
+  void move_on(Bits lanes, const V* action, V reward) {
     V* step = step_.data();
-    for (size_t i = observation_size_; i + 1 < stride; ++i) step[i] = action[i - observation_size_];
-    step[stride - 1] = reward;
-    for_each_lane(recording, [&](size_t lane) {
-      Track& track = tracks_[lane];
-      if (track.position == track.steps.size()) track.steps.resize(2 * track.position);
-      T* to = track.steps.data() + track.position;
-      for (size_t i = 0; i < stride; ++i) to[i] = at(step[i], lane);
-      track.position += stride;
+    for (size_t i = observation_size_; i + 1 < stride_; ++i) step[i] = action[i - observation_size_];
+    step[stride_ - 1] = reward;
+    for_each_number([&](T& on_tape, T& cued) { on_tape = cued; });
+    Bits at_limit = 0;
+    unrolled<width<T> / width<uint64_t>>([&](auto part) {
+      using Addresses = Lanes<uint64_t>;
+      const size_t first = part * width<uint64_t>;
+      const auto moving = mask<uint64_t>(lanes >> first & first_lanes(width<uint64_t>));
+      const auto moved = Addresses::load_unaligned(reinterpret_cast<uint64_t*>(&cursors_[first])) +
+                         only(moving, stride_ * sizeof(T));
+      moved.store_unaligned(reinterpret_cast<uint64_t*>(&cursors_[first]));
+      at_limit |= bits(moved == Addresses::load_unaligned(reinterpret_cast<uint64_t*>(&limits_[first]))) << first;
     });
-    Bits done = 0;
-    for_each_lane(replayed, [&](size_t lane) {
-      Track& track = tracks_[lane];
-      track.position += stride;
-      done |= Bits{track.position == track.end} << lane;
+    for_each_lane(at_limit & lanes & ~replaying_, [&](size_t lane) {
+      const size_t used = tracks_[lane].size();
+      tracks_[lane].resize(2 * used);
+      place(lane, used, 2 * used);
     });
-    clear(done);
+    clear(at_limit & replaying_);
   }
 
   /// Turns the lane's rewards into returns, and goes back to its first step to replay it.
   void rewind(size_t lane, T gamma) {
-    Track& track = tracks_[lane];
+    T* steps = tracks_[lane].data();
+    const size_t used = static_cast<size_t>(cursors_[lane] - steps);
+    const size_t stride = stride_;
+    const double once = gamma, twice = once * once;
     double sum = 0;
-    for (size_t end = track.position; end > 0; end -= stride_) {
-      T& reward = track.steps[end - 1];
-      sum = reward + gamma * sum;
-      reward = static_cast<T>(sum);
+    size_t end = used;
+    // Two steps at a time halve the chain of dependent operations.
+    for (; end > stride; end -= 2 * stride) {
+      const double later = steps[end - 1], earlier = steps[end - stride - 1];
+      steps[end - 1] = static_cast<T>(later + once * sum);
+      sum = (earlier + once * later) + twice * sum;
+      steps[end - stride - 1] = static_cast<T>(sum);
     }
-    track.end = std::exchange(track.position, 0);
+    if (end) steps[end - 1] = static_cast<T>(steps[end - 1] + once * sum);
+    place(lane, 0, used);
     replaying_ |= bit(lane);
   }
 
   void clear(Bits lanes) {
-    for_each_lane(lanes, [&](size_t lane) { tracks_[lane].position = 0; });
+    for_each_lane(lanes, [&](size_t lane) { place(lane, 0, tracks_[lane].size()); });
     replaying_ &= ~lanes;
   }
 
   void transfer(const Transfer& state) {
-    Track& track = tracks_[state.lane()];
-    const bool replaying = replaying_ & bit(state.lane());
-    const auto begin = track.steps.begin();
-    std::vector<T> steps(begin + (replaying ? track.position : 0),
-                         begin + (replaying ? track.end : track.position));
+    const size_t lane = state.lane();
+    auto steps = replaying_ & bit(lane) ? std::vector<T>(cursors_[lane], limits_[lane])
+                                        : std::vector<T>(tracks_[lane].data(), cursors_[lane]);
     state.sequence("steps", steps);
     state.flag("replaying", replaying_);
     if (!state.loading()) return;
-    const bool replays = replaying_ & bit(state.lane());
-    if (steps.size() % stride_ || (replays && steps.empty())) state.refuse("steps");
-    track.position = replays ? 0 : steps.size(), track.end = steps.size();
-    steps.resize(steps.size() + stride_);
-    track.steps = std::move(steps);
+    const size_t used = steps.size();
+    const bool replaying = replaying_ & bit(lane);
+    if (used % stride_ || (replaying && used == 0)) state.refuse("steps");
+    steps.resize(used + stride_);
+    tracks_[lane] = std::move(steps);
+    place(lane, replaying ? 0 : used, replaying ? used : used + stride_);
   }
 
  private:
-  struct Track {
-    std::vector<T> steps;  ///< Each is its observation, its action and its reward or return.
-    size_t position = 0, end = 0;
-  };
+  void place(size_t lane, size_t cursor, size_t limit) {
+    cursors_[lane] = tracks_[lane].data() + cursor, limits_[lane] = tracks_[lane].data() + limit;
+  }
+
+  /// All lanes read and write at their cursors, whether or not they need to: branches on which
+  /// lanes do would be mispredicted. A step that has been replayed is never needed again.
+  void for_each_number(auto f) {
+    const size_t runs = runs_, stride = stride_;
+    T* cued = scalars(step_.data());
+    for (size_t i = 0; i < stride; ++i, cued += width<T>) {
+      unrolled<width<T>>([&](auto lane) {
+        if (lane < runs) f(cursors_[lane][i], cued[lane]);
+      });
+    }
+  }
 
   size_t observation_size_, stride_, runs_;
   Buffer<V> step_;
-  std::array<Track, width<T>> tracks_;
+  /// Each step is its observation, its action and its reward or return.
+  std::array<std::vector<T>, width<T>> tracks_;
+  alignas(cache_line) std::array<T*, width<T>> cursors_{}, limits_{};
   Bits replaying_ = 0;
 };
 

@@ -1,15 +1,11 @@
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 #include "policies/policy.hpp"
 
 namespace eligo {
-
-inline double tune(const char* name, double fallback) {
-  const char* v = std::getenv(name);
-  return v ? std::atof(v) : fallback;
-}
 
 /// One part of a continuous action: the policy's u stands for centre + radius·u, which the
 /// environment gets clipped to [low, high].
@@ -23,9 +19,10 @@ template <class T>
 class Gaussian final : public Policy<T> {
   using V = Lanes<T>;
 
-  // A guided policy moves ln σ at this share of the natural gradient, and pulls it into this range.
-  T sigma_share = T(tune("SHARE", 0.1)), least_log_sigma = T(std::log(tune("SMIN", 0.1))),
-    most_log_sigma = T(std::log(tune("SMAX", 1.6))), most_mean = T(tune("MMAX", 1e9));
+  // A guided policy takes these shares of the natural gradient, for noise within this bound. It is
+  // pulled back to a σ between 0.2 and 1.2, and to a μ within reach of a bounded part's range.
+  static constexpr T mean_share = T(0.5), sigma_share = T(0.05), most_noise = 5, most_mean = 3;
+  static constexpr T least_log_sigma = T(-1.6094379124341003), most_log_sigma = T(0.1823215567939546);
 
  public:
   explicit Gaussian(std::vector<ActionRange> ranges, bool guided = false)
@@ -70,9 +67,10 @@ class Gaussian final : public Policy<T> {
 
   void score(const V* action, V weight, V* out) const override {
     for (size_t i = 0; i < size(); ++i) {
-      const V offset = action[i] - parts_[i].mean, per_sigma = T(1) / parts_[i].sigma;
-      const V noise = offset * per_sigma;
-      out[i] = weight * (guided_ ? offset : noise * per_sigma);
+      const V sigma = parts_[i].sigma, per_sigma = T(1) / sigma;
+      V noise = (action[i] - parts_[i].mean) * per_sigma;
+      if (guided_) noise = clamp(noise, -most_noise, most_noise);
+      out[i] = weight * noise * (guided_ ? mean_share * sigma : per_sigma);
       out[size() + i] = weight * share() * fms(noise, noise, V(1));
     }
   }
@@ -85,10 +83,12 @@ class Gaussian final : public Policy<T> {
 
   void add_pull(V weight, V* out) const override {
     for (size_t i = 0; i < size(); ++i) {
-      const V log_sigma = parts_[i].log_sigma;
+      const V mean = parts_[i].mean, log_sigma = parts_[i].log_sigma;
       const V way = clamp(log_sigma, least_log_sigma, most_log_sigma) - log_sigma;
       out[size() + i] = fma(weight, way, out[size() + i]);
-      out[i] = fma(weight, clamp(parts_[i].mean, -most_mean, most_mean) - parts_[i].mean, out[i]);
+      const T least = std::isinf(ranges_[i].low) ? T(ranges_[i].low) : -most_mean;
+      const T most = std::isinf(ranges_[i].high) ? T(ranges_[i].high) : most_mean;
+      out[i] = fma(weight, clamp(mean, least, most) - mean, out[i]);
     }
   }
 

@@ -92,11 +92,11 @@ Mask<T> finite(Lanes<T> x) {
   return abs(x) <= std::numeric_limits<T>::max();
 }
 
-/// NaN becomes `low`, so the result is always safe to index with.
+/// What becomes of NaN depends on the processor.
 template <class T>
 Lanes<T> clamp(Lanes<T> x, std::type_identity_t<Lanes<T>> low,
                std::type_identity_t<Lanes<T>> high) {
-  return min(select(x > low, x, low), high);
+  return min(max(x, low), high);
 }
 
 }  // namespace eligo

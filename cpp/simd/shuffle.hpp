@@ -21,9 +21,20 @@ constexpr size_t odd(size_t i, size_t) { return 2 * i + 1; }
 constexpr size_t zip_low(size_t i, size_t n) { return i / 2 + i % 2 * n; }
 constexpr size_t zip_high(size_t i, size_t n) { return zip_low(i, n) + n / 2; }
 
-template <class T>
-Lanes<T> add_neighbours(Lanes<T> a, Lanes<T> b) {
-  return pick<even>(a, b) + pick<odd>(a, b);
+/// Merges the partial sums of two sets of N/2 rows, halving the number that each row has. Pairs are
+/// taken within 128-bit segments first, where shuffles are quickest, and then of whole segments.
+template <size_t N, class T>
+Lanes<T> add_pairs(Lanes<T> a, Lanes<T> b) {
+  constexpr auto first = [](size_t i, size_t n) {
+    constexpr size_t segment = 16 / sizeof(T);
+    const size_t start = i / segment * segment, within = i % segment;
+    if (N > segment) return 2 * start + within;
+    return start + 2 * within % segment + 2 * within / segment * n;
+  };
+  constexpr auto second = [](size_t i, size_t n) {
+    return decltype(first){}(i, n) + (N > 16 / sizeof(T) ? 16 / sizeof(T) : 1);
+  };
+  return pick<first>(a, b) + pick<second>(a, b);
 }
 
 template <size_t N, class T>
@@ -31,7 +42,7 @@ template <size_t N, class T>
   if constexpr (N == 1) {
     return rows[0];
   } else {
-    return add_neighbours(add_tree<N / 2>(rows), add_tree<N / 2>(rows + N / 2));
+    return add_pairs<N>(add_tree<N / 2>(rows), add_tree<N / 2>(rows + N / 2));
   }
 }
 
@@ -44,7 +55,7 @@ template <class T, size_t N = width<T>>
   if constexpr (N > 1) {
     if (count <= N / 2) {
       const auto half = row_sums<T, N / 2>(rows, count);
-      return detail::add_neighbours(half, half);
+      return detail::add_pairs<N>(half, half);
     }
   }
   return detail::add_tree<N>(rows);

@@ -12,9 +12,7 @@ from eligo._spaces import Observations
 
 # The share of the unit interval, at each end, that is kept for values beyond a found range.
 TAIL = 0.1
-# A found range is this many times as wide as what random actions reached.
-MARGIN = 1.0
-# Declared bounds are believed unless they are this many times wider than that.
+# Declared bounds are believed unless they are this many times wider than what random actions reach.
 FAR_TOO_WIDE = 4.0
 
 
@@ -50,7 +48,7 @@ def found(observations: Observations, seen: Floats) -> Ranges:
     # An input that never moved says nothing against its bounds.
     believed = kept & np.isfinite(declared_span)
     believed &= (declared_span <= FAR_TOO_WIDE * span) | (span == 0)
-    reach = np.where(span > 0, MARGIN * span / 2, np.maximum(abs(most), 1))
+    reach = np.where(span > 0, span / 2, np.maximum(abs(most), 1))
     middle = least / 2 + most / 2
     return Ranges(
         low=np.where(believed, observations.low, middle - reach),

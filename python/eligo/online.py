@@ -124,7 +124,7 @@ class ActorCritic(_Online):
     critic: ValueFunction
 
     _algorithm, _traced = "actor_critic", True
-    _actor_share, _critic_share = 0.1, 0.2
+    _actor_share, _critic_share = 0.08, 0.1
 
     def __init__(
         self,
@@ -171,7 +171,7 @@ class Reinforce(_Online):
     """
 
     _algorithm, _traced = "reinforce", False
-    _actor_share, _critic_share = 0.02, 0.05
+    _actor_share, _critic_share = Schedule.inverse(0.03, 500_000), 0.01
 
     def __init__(
         self,
