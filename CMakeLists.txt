@@ -52,8 +52,10 @@ foreach(set IN LISTS ELIGO_INSTRUCTION_SETS)
   target_include_directories(_core_${set} PRIVATE cpp)
   target_link_libraries(_core_${set} PRIVATE xsimd Threads::Threads)
   target_compile_definitions(_core_${set} PRIVATE ELIGO_MODULE=_core_${set})
-  # Contraction would let the same expression round differently in two places.
-  target_compile_options(_core_${set} PRIVATE -ffp-contract=off -fno-math-errno ${flags_${set}})
+  # Contraction would let the same expression round differently in two places, and single lanes
+  # of a vector are read through pointers to its element type.
+  target_compile_options(_core_${set} PRIVATE -ffp-contract=off -fno-strict-aliasing
+                                              -fno-math-errno ${flags_${set}})
   target_precompile_headers(_core_${set} PRIVATE cpp/bindings/core/precompiled.hpp)
 endforeach()
 

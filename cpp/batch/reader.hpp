@@ -78,9 +78,7 @@ class Reader {
       for (size_t first = start; first < std::min(start + rows_per_job, rows); first += width<T>) {
         const size_t count = std::min(width<T>, rows - first);
         V* observation = worker.observation.data();
-        observations.for_each(run, first, count, [&](size_t lane, size_t i, double value) {
-          at(observation[i], lane) = inputs_.encode<T>(value, i, "obs");
-        });
+        inputs_.load(observations, run, first, count, observation);
         const V* outputs = function.read(run, observation, first_lanes(count), worker.work);
         if (first_lanes(count) & ~bits(worker.policy->observe(outputs))) {
           refuse("the policy of run ", run, " has no distribution at obs: its weights have diverged");

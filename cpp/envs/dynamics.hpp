@@ -7,7 +7,8 @@
 //   Outcome<T> step(State&, const Lanes<T>* action, auto& uniform) const;
 //   std::array<Lanes<T>, observation_size> observe(const State&) const;
 //
-// and one line in registry.hpp.
+// and one line in registry.hpp. Only the results in `uniform.lanes` are used. With continuous
+// actions, a member `float32_actions` is told their precision, which NumPy's arithmetic follows.
 #pragma once
 
 #include <array>
@@ -15,6 +16,7 @@
 #include <string>
 
 #include "envs/environment.hpp"
+#include "envs/finite_model.hpp"
 #include "simd/math.hpp"
 
 namespace eligo {
@@ -22,12 +24,15 @@ namespace eligo {
 /// The keywords of the environment's constructor in Gymnasium, and the options of its `reset`.
 class Arguments {
  public:
-  explicit Arguments(std::map<std::string, double> values) : values_(std::move(values)) {}
+  Arguments(std::map<std::string, double> values, std::shared_ptr<const FiniteModel> finite)
+      : model(std::move(finite)), values_(std::move(values)) {}
 
   double get(const std::string& name, double fallback) const {
     const auto found = values_.find(name);
     return found == values_.end() ? fallback : found->second;
   }
+
+  std::shared_ptr<const FiniteModel> model;  ///< For `Finite` only.
 
  private:
   std::map<std::string, double> values_;

@@ -53,16 +53,22 @@ struct ContinuousMountainCar : Valley<T> {
   using V = Lanes<T>;
   using Valley<T>::Valley;
 
+  bool float32_actions = false;
+
   Outcome<T> step(Valley<T>::State& state, const V* action, auto&) const {
-    const auto stepped = as_float32(state[0]) == state[0];
-    const auto round = [&](V x) { return select(stepped, as_float32(x), x); };
+    const auto round_where = [](Mask<T> which) {
+      return [which](V x) { return select(which, as_float32(x), x); };
+    };
     const V force = clamp(action[0], T(-1), T(1));
-    const V gravity = this->gravity(round(T(3) * state[0]));
-    // A clipped force is a Python float, and the action's float32 no longer sets the precision.
-    const V acceleration = select(
-        force == action[0], as_float32(as_float32(force * T(0.0015f)) - as_float32(gravity)),
-        round(force * T(0.0015) - gravity));
-    const auto arrived = this->drive(state, acceleration, T(0.45), round);
+    // The state is float64 just after a reset. A clipped force is a Python float, which takes on
+    // the precision of whatever it meets.
+    const auto stepped = as_float32(state[0]) == state[0], clipped = force != action[0];
+    const auto as_force = round_where(~clipped & Mask<T>(float32_actions));
+    const auto as_state = round_where(stepped & (clipped | Mask<T>(float32_actions)));
+    const V gravity = this->gravity(round_where(stepped)(T(3) * state[0]));
+    const V push = as_force(force * as_force(V(T(0.0015))));
+    const auto arrived =
+        this->drive(state, as_state(as_force(push - as_force(gravity))), T(0.45), as_state);
     state = {as_float32(state[0]), as_float32(state[1])};
     return {only(arrived, T(100)) - action[0] * action[0] * T(0.1), arrived};
   }

@@ -28,12 +28,12 @@ class NativeEnvironment final : public Environment<T> {
   void seed(size_t lane, Key key) override { random_.seed(lane, key); }
 
   [[gnu::flatten]] void reset(Mask<T> which, V* observation) override {
-    auto uniform = [&] { return random_.uniform(which); };
+    Uniform uniform{random_, which, bits(which)};
     enter(dynamics_.reset(uniform), which, observation);
   }
 
   [[gnu::flatten]] Outcome<T> step(const V* action, Mask<T> which, V* observation) override {
-    auto uniform = [&] { return random_.uniform(which); };
+    Uniform uniform{random_, which, bits(which)};
     DynamicState next = state_;
     const Outcome<T> outcome = dynamics_.step(next, action, uniform);
     enter(next, which, observation);
@@ -46,6 +46,14 @@ class NativeEnvironment final : public Environment<T> {
   }
 
  private:
+  struct Uniform {
+    Random<T>& random;
+    Mask<T> which;
+    Bits lanes;
+
+    V operator()() const { return random.uniform(which); }
+  };
+
   void enter(const DynamicState& next, Mask<T> which, V* observation) {
     const auto seen = dynamics_.observe(next);
     unrolled<Dynamics::observation_size>([&](auto i) { assign(which, observation[i], seen[i]); });

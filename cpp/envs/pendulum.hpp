@@ -13,6 +13,7 @@ struct Pendulum {
 
   Interval<T> start_angle, start_spin;
   T pull;
+  bool float32_actions = false;
 
   explicit Pendulum(const Arguments& arguments)
       : start_angle(-arguments.get("x_init", pi<double>), arguments.get("x_init", pi<double>)),
@@ -26,11 +27,11 @@ struct Pendulum {
   Outcome<T> step(State& state, const V* action, auto&) const {
     constexpr T dt = T(0.05);
     auto& [angle, spin] = state;
-    // The terms in the torque have the precision of the action, which is float32.
+    const auto round = [&](V x) { return float32_actions ? as_float32(x) : x; };
     const V torque = clamp(action[0], T(-2), T(2));
-    const V effort = as_float32(T(0.001f) * as_float32(torque * torque));
+    const V effort = round(round(V(T(0.001))) * round(torque * torque));
     const V cost = angle * angle + T(0.1) * (spin * spin) + effort;
-    spin = clamp(spin + (pull * sin_cos(angle).sin + as_float32(T(3) * torque)) * dt, T(-8), T(8));
+    spin = clamp(spin + (pull * sin_cos(angle).sin + round(T(3) * torque)) * dt, T(-8), T(8));
     angle = wrap_angle(angle + spin * dt);
     return {-cost, Mask<T>(false)};
   }

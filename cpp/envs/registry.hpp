@@ -4,6 +4,7 @@
 
 #include "envs/acrobot.hpp"
 #include "envs/cart_pole.hpp"
+#include "envs/finite.hpp"
 #include "envs/mountain_car.hpp"
 #include "envs/pendulum.hpp"
 #include "envs/short_corridor.hpp"
@@ -15,6 +16,7 @@ template <class T>
 auto with_dynamics(const std::string& name, const Arguments& arguments, auto use) {
   if (name == "Acrobot") return use(Acrobot<T>(arguments));
   if (name == "CartPole") return use(CartPole<T>(arguments));
+  if (name == "Finite") return use(Finite<T>(arguments));
   if (name == "MountainCar") return use(MountainCar<T>(arguments));
   if (name == "MountainCarContinuous") return use(ContinuousMountainCar<T>(arguments));
   if (name == "Pendulum") return use(Pendulum<T>(arguments));

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "features/one_hot.hpp"
+#include "features/basis.hpp"
 
 namespace eligo {
 
@@ -28,7 +28,7 @@ class Table final : public Basis<T> {
   }
 
   void compute(const V* observation, Bits lanes, Features<T>& out) const override {
-    const auto states = state_index(observation[0], squared_norms_.size());
+    const auto states = as_index(observation[0], squared_norms_.size());
     const size_t stride = out.stride();
     for_each_lane(lanes, [&](size_t lane) {
       const size_t state = at(states, lane);

@@ -92,6 +92,12 @@ Mask<T> finite(Lanes<T> x) {
   return abs(x) <= std::numeric_limits<T>::max();
 }
 
+/// A whole number as an index below `size`, whatever the lane holds.
+template <class T>
+Lanes<Word<T>> as_index(Lanes<T> x, size_t size) {
+  return min(xsimd::bitwise_cast<Word<T>>(to_int(x)), Lanes<Word<T>>(size - 1));
+}
+
 /// What becomes of NaN depends on the processor.
 template <class T>
 Lanes<T> clamp(Lanes<T> x, std::type_identity_t<Lanes<T>> low,

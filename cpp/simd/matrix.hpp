@@ -15,26 +15,43 @@ struct Matrix {
   size_t rows = 0, columns = 0;
   std::ptrdiff_t run_stride = 0, row_stride = 0, column_stride = 0;
 
-  /// Calls f(lane, column, value) for `count` rows from `first` on.
-  [[gnu::always_inline]] void for_each(size_t run, size_t first, size_t count, auto f) const {
-    const auto read = [&]<class U>(U value) __attribute__((always_inline)) {
-      const char* start = data + std::ptrdiff_t(run) * run_stride + std::ptrdiff_t(first) * row_stride;
-      const std::ptrdiff_t down = row_stride;
-      for (size_t column = 0; column < columns; ++column, start += column_stride) {
-        const char* item = start;
-        for (size_t lane = 0; lane < count; ++lane, item += down) {
-          std::memcpy(&value, item, sizeof value);
-          f(lane, column, static_cast<double>(value));
-        }
-      }
-    };
+  /// Calls f with a value of the type that the array holds.
+  [[gnu::always_inline]] void with_type(auto f) const {
     switch (type) {
-      case Type::float32: return read(float{});
-      case Type::float64: return read(double{});
-      case Type::int64: return read(int64_t{});
-      case Type::int32: return read(std::int32_t{});
-      case Type::uint8: return read(std::uint8_t{});
+      case Type::float32: return f(float{});
+      case Type::float64: return f(double{});
+      case Type::int64: return f(int64_t{});
+      case Type::int32: return f(std::int32_t{});
+      case Type::uint8: return f(std::uint8_t{});
     }
+  }
+
+  const char* address(size_t run, size_t row, size_t column) const {
+    using Offset = std::ptrdiff_t;
+    return data + Offset(run) * run_stride + Offset(row) * row_stride + Offset(column) * column_stride;
+  }
+
+  /// Copies `count` numbers of one column, from row `first` on, less `origin`.
+  template <class T>
+  [[gnu::always_inline]] void read(size_t run, size_t first, size_t count, size_t column,
+                                   T* __restrict out, double origin = 0) const {
+    const char* start = address(run, first, column);
+    with_type([&]<class U>(U) __attribute__((always_inline)) {
+      const auto copy = [&](std::ptrdiff_t stride) __attribute__((always_inline)) {
+        for (size_t i = 0; i < count; ++i) {
+          U value;
+          std::memcpy(&value, start + std::ptrdiff_t(i) * stride, sizeof value);
+          out[i] = static_cast<T>(static_cast<double>(value) - origin);
+        }
+      };
+      row_stride == sizeof(U) ? copy(sizeof(U)) : copy(row_stride);
+    });
+  }
+
+  double operator()(size_t run, size_t row, size_t column) const {
+    double value = 0;
+    read(run, row, 1, column, &value);
+    return value;
   }
 };
 

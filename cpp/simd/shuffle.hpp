@@ -74,6 +74,24 @@ template <class T, size_t N>
   return v;
 }
 
+/// The same for any N.
+template <class T, size_t N>
+[[gnu::always_inline]] inline std::array<Lanes<T>, N> to_rows(const std::array<Lanes<T>, N>& v) {
+  if constexpr (std::has_single_bit(N)) return interleave(v);
+  std::array<Lanes<T>, N> rows;
+  unrolled<N>([&](auto j) {
+    rows[j] = Lanes<T>(0);
+    unrolled<N>([&](auto k) {
+      constexpr auto index = [](size_t i, size_t n) {
+        const size_t position = decltype(j)::value * n + i;
+        return position % N == decltype(k)::value ? n + position / N : i;
+      };
+      rows[j] = detail::pick<index>(rows[j], v[k]);
+    });
+  });
+  return rows;
+}
+
 /// The inverse of `interleave`.
 template <class T, size_t N>
 [[gnu::always_inline]] inline std::array<Lanes<T>, N> deinterleave(std::array<Lanes<T>, N> v) {

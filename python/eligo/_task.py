@@ -62,7 +62,8 @@ class Task:
         self.first = env if isinstance(env, gymnasium.Env) else self.another()
         self.observations = Observations(self.first.observation_space)
         self.actions = Actions(self.first.action_space)
-        self.twin = _twins.find(self.first) if by_id else None
+        twin = _twins.find(self.first) if by_id else None
+        self.twin = twin if isinstance(twin, _twins.Twin) else None
         self.name = self.first.spec.id if self.first.spec else type(self.first.unwrapped).__name__
 
     def another(self) -> Env:
@@ -94,7 +95,7 @@ class Task:
         """The core's environment. Unless it is native, it calls `supply` for each copy."""
         if self.twin:
             twin = self.twin
-            return kernels.native_environment(twin.dynamics, twin.arguments, twin.time_limit)
+            return kernels.native_environment(twin.kind.dynamics, twin.arguments(), twin.time_limit)
         actions = self.actions
         low, high = (
             bound.reshape(actions.shape).astype(actions.dtype)

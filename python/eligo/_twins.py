@@ -4,44 +4,86 @@ from __future__ import annotations
 
 import math
 import numbers
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-_CLASSIC = "gymnasium.envs.classic_control"
-# For each entry point, the name of its dynamics and the keywords that they follow.
-_DYNAMICS = {
-    f"{_CLASSIC}.acrobot:AcrobotEnv": ("Acrobot", ()),
-    f"{_CLASSIC}.cartpole:CartPoleEnv": ("CartPole", ("sutton_barto_reward",)),
-    f"{_CLASSIC}.continuous_mountain_car:Continuous_MountainCarEnv": (
-        "MountainCarContinuous",
-        ("goal_velocity",),
+from eligo._finite import Outcomes
+from eligo._simd import core
+
+
+@dataclass(frozen=True)
+class Kind:
+    dynamics: str
+    keywords: tuple[str, ...] = ()
+    """Those of the constructor that the twin follows."""
+    options: tuple[str, ...] = ()
+    """Those of `reset`."""
+    first_prob: float | None = None
+    """The `info["prob"]` of a reset, for the tasks that report one."""
+
+
+_CLASSIC, _TOY = "gymnasium.envs.classic_control", "gymnasium.envs.toy_text"
+_BOUNDS = ("low", "high")
+_LAKE = ("desc", "map_name", "is_slippery", "success_rate", "reward_schedule")
+_TAXI = ("is_rainy", "rainy_probability", "fickle_passenger", "fickle_probability")
+KINDS = {
+    f"{_CLASSIC}.acrobot:AcrobotEnv": Kind("Acrobot", (), _BOUNDS),
+    f"{_CLASSIC}.cartpole:CartPoleEnv": Kind("CartPole", ("sutton_barto_reward",), _BOUNDS),
+    f"{_CLASSIC}.continuous_mountain_car:Continuous_MountainCarEnv": Kind(
+        "MountainCarContinuous", ("goal_velocity",), _BOUNDS
     ),
-    f"{_CLASSIC}.mountain_car:MountainCarEnv": ("MountainCar", ("goal_velocity",)),
-    f"{_CLASSIC}.pendulum:PendulumEnv": ("Pendulum", ("g",)),
-    "eligo.book:ShortCorridor": ("ShortCorridor", ()),
+    f"{_CLASSIC}.mountain_car:MountainCarEnv": Kind("MountainCar", ("goal_velocity",), _BOUNDS),
+    f"{_CLASSIC}.pendulum:PendulumEnv": Kind("Pendulum", ("g",), ("x_init", "y_init")),
+    f"{_TOY}.cliffwalking:CliffWalkingEnv": Kind("Finite", ("is_slippery",), first_prob=1),
+    f"{_TOY}.frozen_lake:FrozenLakeEnv": Kind("Finite", _LAKE, first_prob=1),
+    f"{_TOY}.taxi:TaxiEnv": Kind("Finite", _TAXI, first_prob=1.0),
+    "eligo.book:ShortCorridor": Kind("ShortCorridor"),
 }
 
 
 @dataclass(frozen=True)
 class Twin:
-    dynamics: str
-    arguments: dict[str, float]
+    kind: Kind
+    values: Mapping[str, float]
+    model: core.FiniteModel | None
     time_limit: int | None
 
+    def arguments(self, **options: float) -> core.Arguments:
+        return core.Arguments({**self.values, **options}, self.model)
 
-def find(env: gymnasium.Env[Any, Any]) -> Twin | None:
-    """The twin of an environment fresh from `gymnasium.make`, if it has one in every respect."""
+
+def find(env: gymnasium.Env[Any, Any]) -> Twin | str:
+    """The twin of an environment fresh from `gymnasium.make`, or else why it has none."""
     spec = env.spec
-    if spec is None or spec.additional_wrappers or spec.entry_point not in _DYNAMICS:
-        return None
-    dynamics, keywords = _DYNAMICS[str(spec.entry_point)]
-    arguments = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
-    if env.render_mode == "human" or not set(arguments) <= set(keywords):
-        return None
-    for name, value in arguments.items():
-        if not isinstance(value, numbers.Real | np.bool_) or not math.isfinite(value):
-            raise ValueError(f"{spec.id}'s {name} must be a finite number, got {value!r}")
-    return Twin(dynamics, {k: float(v) for k, v in arguments.items()}, spec.max_episode_steps)
+    if spec is None or spec.entry_point not in KINDS:
+        return "its entry point is not one of the native environments"
+    kind = KINDS[str(spec.entry_point)]
+    given = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
+    if spec.additional_wrappers or env.render_mode == "human":
+        return "it has wrappers, or draws to a window"
+    if unknown := set(given) - set(kind.keywords):
+        return f"it is given {sorted(unknown)}"
+    if kind.dynamics != "Finite":
+        values = {name: _number(spec.id, name, value) for name, value in given.items()}
+        return Twin(kind, values, None, spec.max_episode_steps)
+    if given.get("fickle_passenger"):
+        return "with fickle_passenger, its observation is not its whole state"
+    if given.get("desc") is None and given.get("map_name", "") is None:
+        return "each copy of it draws its own map; pass one as desc"
+    outcomes = Outcomes.of_toy_text(env.unwrapped)
+    if not outcomes.is_sound():
+        raise ValueError(
+            f"{spec.id}'s probabilities must add up to 1 and its rewards be finite, but with "
+            f"{given} they do not"
+        )
+    return Twin(kind, {}, outcomes.for_core(), spec.max_episode_steps)
+
+
+def _number(env_id: str, name: str, value: object) -> float:
+    if not isinstance(value, numbers.Real | np.bool_) or not math.isfinite(value):
+        raise ValueError(f"{env_id}'s {name} must be a finite number, got {value!r}")
+    return float(value)

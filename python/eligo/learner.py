@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike, DTypeLike
 
 from eligo import _checks, _chunks, _encoding, _memory, _progress
@@ -102,6 +103,11 @@ class Learner(ABC):
     def native(self) -> bool:
         """Whether the environment runs without Python."""
         return self._task.twin is not None
+
+    @property
+    def env_spec(self) -> EnvSpec | None:
+        """How Gymnasium describes the environment, if it was made from an id."""
+        return self._task.first.spec
 
     def learn(
         self,

@@ -5,6 +5,7 @@
 #include <pybind11/stl.h>
 
 #include <optional>
+#include <span>
 
 #include "simd/matrix.hpp"
 
@@ -22,6 +23,8 @@ void bind_policies(py::module_& module);
 template <class T>
 void bind_learners(py::module_& module);
 
+void bind_vector(py::module_& module);
+
 /// Types are local, since the builds for several instruction sets all have the same ones.
 template <class Class>
 auto bind_class(py::module_& module, const char* name) {
@@ -30,6 +33,23 @@ auto bind_class(py::module_& module, const char* name) {
 
 template <class T>
 using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+
+/// A new array, its numbers not yet set. Small calls spend most of their time making their
+/// results, and this takes half as long as the constructor of py::array.
+template <class T>
+Array<T> empty(std::span<const size_t> shape) {
+  auto& numpy = py::detail::npy_api::get();
+  PyObject* array = numpy.PyArray_NewFromDescr_(
+      numpy.PyArray_Type_, py::dtype::of<T>().release().ptr(), static_cast<int>(shape.size()),
+      reinterpret_cast<const Py_intptr_t*>(shape.data()), nullptr, nullptr, 0, nullptr);
+  if (!array) throw py::error_already_set();
+  return py::reinterpret_steal<Array<T>>(array);
+}
+
+template <class T>
+Array<T> empty(std::initializer_list<size_t> shape) {
+  return empty<T>(std::span(shape.begin(), shape.size()));
+}
 
 template <class T>
 std::vector<T> to_vector(const Array<T>& array) {
@@ -43,7 +63,7 @@ py::array_t<T> to_array(const std::vector<T>& values) {
 
 /// Each row of an array of N columns, as a struct of N numbers.
 template <class Row, size_t N>
-std::vector<Row> to_rows(const Array<double>& array) {
+std::vector<Row> to_structs(const Array<double>& array) {
   std::vector<Row> rows(static_cast<size_t>(array.size()) / N);
   const double* numbers = array.data();
   for (Row& row : rows) {
@@ -55,8 +75,8 @@ std::vector<Row> to_rows(const Array<double>& array) {
   return rows;
 }
 
-/// Views an array of [rows, columns] or [runs, rows, columns]. A rare dtype is first converted,
-/// which replaces `array`.
+/// Views an array of [rows], [rows, columns] or [runs, rows, columns]. A rare dtype is first
+/// converted, which replaces `array`.
 Matrix to_matrix(py::array& array);
 
 /// Lets other Python threads run during f, if `release`.

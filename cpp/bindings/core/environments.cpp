@@ -12,9 +12,9 @@ void bind_environments(py::module_& module) {
   bind_class<Environment<T>>(module, "Environment");
 
   module.def("native_environment", [](const std::string& name,
-                                      const std::map<std::string, double>& arguments,
+                                      const Arguments& arguments,
                                       std::optional<int64_t> time_limit) {
-    return with_dynamics<T>(name, Arguments(arguments), [&]<class D>(const D& dynamics) -> Shared {
+    return with_dynamics<T>(name, arguments, [&]<class D>(const D& dynamics) -> Shared {
       return std::make_shared<NativeEnvironment<T, D>>(dynamics, time_limit.value_or(unlimited));
     });
   });

@@ -22,7 +22,7 @@ void bind_features(py::module_& module) {
                                       x.shape(1 + per_action));
   });
   module.def("fourier", [](size_t order, const Array<double>& ranges) -> Shared {
-    return std::make_shared<Fourier<T>>(order, to_rows<Range, 3>(ranges));
+    return std::make_shared<Fourier<T>>(order, to_structs<Range, 3>(ranges));
   });
   module.def("tiles",
              [](size_t tiles_each, const Array<double>& bins, const Array<double>& offsets,
@@ -31,7 +31,7 @@ void bind_features(py::module_& module) {
                const Tilings tilings{static_cast<size_t>(offsets.shape(1)), tiles_each,
                                      to_vector(bins), to_vector(offsets), to_vector(strides),
                                      hash_bits};
-               return std::make_shared<Tiles<T>>(tilings, to_rows<Range, 3>(ranges));
+               return std::make_shared<Tiles<T>>(tilings, to_structs<Range, 3>(ranges));
              });
 }
 

@@ -61,8 +61,8 @@ void bind_learners(py::module_& module) {
                            to_vector(gamma),
                            to_vector(lambda),
                            to_vector(entropy),
-                           {to_rows<Schedule, 4>(actor_lr), automatic_actor},
-                           {to_rows<Schedule, 4>(critic_lr), automatic_critic},
+                           {to_structs<Schedule, 4>(actor_lr), automatic_actor},
+                           {to_structs<Schedule, 4>(critic_lr), automatic_critic},
                            discount_gradient,
                            Key{key}};
         if (algorithm == "reinforce") {

@@ -14,13 +14,12 @@ Matrix to_matrix(py::array& array) {
         is(std::uint8_t{}, uint8) || is(bool{}, uint8) || is(double{}, float64))) {
     array = Array<double>(array);
   }
-  const py::ssize_t last = array.ndim() - 1;
+  const py::ssize_t down = array.ndim() == 3;
   matrix.data = static_cast<const char*>(array.data());
-  matrix.rows = static_cast<size_t>(array.shape(last - 1));
-  matrix.columns = static_cast<size_t>(array.shape(last));
-  matrix.run_stride = last == 2 ? array.strides(0) : 0;
-  matrix.row_stride = array.strides(last - 1);
-  matrix.column_stride = array.strides(last);
+  matrix.run_stride = down ? array.strides(0) : 0;
+  matrix.rows = static_cast<size_t>(array.shape(down)), matrix.row_stride = array.strides(down);
+  matrix.columns = array.ndim() == 1 ? 1 : static_cast<size_t>(array.shape(down + 1));
+  matrix.column_stride = array.ndim() == 1 ? 0 : array.strides(down + 1);
   return matrix;
 }
 
@@ -41,6 +40,7 @@ PYBIND11_MODULE(ELIGO_MODULE, module) {
   bind_class<Inputs>(module, "Inputs").def(py::init([](const Array<double>& origin, size_t states) {
     return Inputs{to_vector(origin), states};
   }));
+  bind_vector(module);
   bind_precision<float>(module.def_submodule("float32"));
   bind_precision<double>(module.def_submodule("float64"));
 }

@@ -14,7 +14,7 @@ void bind_policies(py::module_& module) {
     return std::make_shared<Softmax<T>>(actions, centred);
   });
   module.def("gaussian", [](const Array<double>& ranges) -> Shared {
-    return std::make_shared<Gaussian<T>>(to_rows<ActionRange, 4>(ranges));
+    return std::make_shared<Gaussian<T>>(to_structs<ActionRange, 4>(ranges));
   });
 
   bind_class<Function<T>>(module, "Function")

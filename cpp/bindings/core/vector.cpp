@@ -1,0 +1,112 @@
+#include "envs/vector.hpp"
+
+#include "bindings/core/bindings.hpp"
+#include "envs/registry.hpp"
+
+namespace eligo {
+namespace {
+
+/// New arrays for one view of all environments. The probabilities are None unless asked for.
+struct View {
+  py::array observations;
+  py::object probabilities = py::none();
+  Sight sight{};
+
+  View(const VectorEnvironment& envs, bool with_probabilities)
+      : observations(envs.settings.discrete
+                         ? py::array(empty<int64_t>({envs.settings.count}))
+                         : py::array(empty<float>({envs.settings.count, envs.observation_size}))) {
+    sight.observations = observations.mutable_data();
+    if (!with_probabilities) return;
+    Array<double> array = empty<double>({envs.settings.count});
+    sight.detail = array.mutable_data(), probabilities = std::move(array);
+  }
+};
+
+Matrix checked_actions(const VectorSettings& settings, const py::handle& given, py::array& array) {
+  array = py::array::ensure(given);
+  if (!array || std::string_view("fiub").find(array.dtype().kind()) == std::string_view::npos) {
+    throw py::type_error("actions must be an array of real numbers, got " +
+                         std::string(py::repr(given)).substr(0, 200));
+  }
+  const bool rows = array.ndim() > 0 && static_cast<size_t>(array.shape(0)) == settings.count;
+  if (!rows || (settings.choices ? array.ndim() != 1 : array.ndim() != 2 || array.shape(1) != 1)) {
+    refuse("actions must have shape (", settings.count, settings.choices ? ",)" : ", 1)", ", got ",
+           std::string(py::repr(array.attr("shape"))));
+  }
+  return to_matrix(array);
+}
+
+/// Gives the four arrays of a step, then the probabilities, then what same-step autoreset hid
+/// (observations and probabilities) or None.
+py::tuple step(VectorEnvironment& envs, const py::handle& given, bool with_probabilities) {
+  const VectorSettings& settings = envs.settings;
+  auto array = py::reinterpret_steal<py::array>(py::handle());
+  const Matrix actions = checked_actions(settings, given, array);
+  const View view(envs, with_probabilities);
+  std::optional<View> last;
+  if (settings.autoreset == Autoreset::same_step) last.emplace(envs, with_probabilities);
+  auto rewards = empty<double>({settings.count});
+  auto terminated = empty<bool>({settings.count}), truncated = empty<bool>({settings.count});
+  const StepResult result{view.sight, last ? last->sight : Sight{}, rewards.mutable_data(),
+                          terminated.mutable_data(), truncated.mutable_data()};
+  const bool ended = without_gil(settings.count >= 1024, [&] { return envs.step(actions, result); });
+  py::object hidden = py::none();
+  if (last && ended) hidden = py::make_tuple(last->observations, last->probabilities);
+  return py::make_tuple(view.observations, rewards, terminated, truncated, view.probabilities, hidden);
+}
+
+}  // namespace
+
+void bind_vector(py::module_& module) {
+  bind_class<FiniteModel>(module, "FiniteModel")
+      .def(py::init([](size_t states, size_t actions, const Array<int64_t>& starts,
+                       const Array<double>& probabilities, const Array<std::int32_t>& next,
+                       const Array<double>& rewards, const Array<bool>& terminated) {
+        FiniteModel model{states, actions, to_vector(starts), {}};
+        model.outcomes.reserve(next.size());
+        for (size_t list = 0; list + 1 < model.starts.size(); ++list) {
+          double sum = 0;
+          for (int64_t i = model.starts[list]; i < model.starts[list + 1]; ++i) {
+            const double p = probabilities.data()[i];
+            model.outcomes.push_back({sum += p, p, rewards.data()[i], next.data()[i], terminated.data()[i]});
+          }
+        }
+        return model;
+      }));
+
+  bind_class<Arguments>(module, "Arguments")
+      .def(py::init<std::map<std::string, double>, std::shared_ptr<FiniteModel>>());
+
+  bind_class<VectorEnvironment>(module, "Vector")
+      .def(py::init([](const std::string& name, const Arguments& arguments, size_t count,
+                       size_t choices, bool discrete, std::optional<int64_t> time_limit,
+                       int autoreset, size_t threads) {
+        const VectorSettings settings{
+            count, choices, discrete, time_limit.value_or(unlimited), Autoreset(autoreset), threads};
+        return with_dynamics<double>(
+            name, arguments, [&]<class D>(const D& dynamics) -> std::shared_ptr<VectorEnvironment> {
+              return std::make_shared<NativeVector<D>>(dynamics, settings);
+            });
+      }))
+      .def("seed",
+           [](VectorEnvironment& envs, uint64_t high, uint64_t low, const Array<int64_t>& chosen,
+              int64_t first) {
+             for (py::ssize_t i = 0; i < chosen.size(); ++i) {
+               const int64_t env = chosen.data()[i];
+               envs.seed(env, (uint128{high} << 64 | low) + (env - first));
+             }
+           })
+      .def("reset",
+           [](VectorEnvironment& envs, const std::optional<Array<bool>>& chosen,
+              const Arguments& options) {
+             const View view(envs, false);
+             envs.reset(chosen ? chosen->data() : nullptr, options, view.sight);
+             return view.observations;
+           })
+      .def("step", &step)
+      .def("ended", &VectorEnvironment::ended)
+      .def("state", &VectorEnvironment::state);
+}
+
+}  // namespace eligo

@@ -1,0 +1,207 @@
+"""The native environments as Gymnasium vector environments."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike, NDArray
+
+from eligo import _checks, _memory, _task, _twins
+from eligo._simd import core
+from eligo._spaces import Actions
+
+Array = NDArray[Any]
+Info = dict[str, Any]
+
+# In the order of the core's `Autoreset`.
+_MODES = (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP, AutoresetMode.DISABLED)
+_MOST_SEED = 2**128 - 2**64
+_BYTES_EACH = 400
+
+
+def make_vec(
+    env: str | EnvSpec,
+    num_envs: int = 1,
+    *,
+    autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+    threads: int | None = None,
+    **env_kwargs: Any,
+) -> VectorEnv:
+    """`num_envs` native copies of an environment, which give the episodes of Gymnasium's own.
+
+    `env_kwargs` are those of `gymnasium.make`, `max_episode_steps` among them. An environment with
+    no native twin is a ValueError.
+
+    >>> envs = make_vec("CartPole-v1", num_envs=4096)
+    >>> obs, info = envs.reset(seed=0)
+    >>> obs, rewards, terminated, truncated, info = envs.step(envs.action_space.sample())
+    >>> obs.shape, rewards.shape
+    ((4096, 4), (4096,))
+    """
+    num_envs = _checks.integer("num_envs", num_envs)
+    _memory.require(num_envs * _BYTES_EACH, f"num_envs={num_envs:,}")
+    if autoreset_mode not in [*_MODES, *(mode.value for mode in _MODES)]:
+        raise ValueError(
+            "autoreset_mode must be a gymnasium.vector.AutoresetMode, or one of "
+            f"{[mode.value for mode in _MODES]}, got {_checks.show(autoreset_mode)}"
+        )
+    if not isinstance(env, str | EnvSpec):
+        raise TypeError(f"env must be a Gymnasium id, got {_checks.show(env)}")
+    model = _task.make(env, env_kwargs)
+    twin = _twins.find(model)
+    if isinstance(twin, str):
+        model.close()
+        raise ValueError(
+            f"env {env!r} has no native twin: {twin}. "
+            "gymnasium.make_vec(..., vectorization_mode='sync') runs it in Python"
+        )
+    return VectorEnv(model, twin, num_envs, AutoresetMode(autoreset_mode), _checks.threads(threads))
+
+
+class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
+    """What `make_vec` returns. Every array that it gives is new, and the caller's."""
+
+    def __init__(
+        self, model: _task.Env, twin: _twins.Twin, num_envs: int, mode: AutoresetMode, threads: int
+    ) -> None:
+        self.num_envs, self.autoreset_mode = num_envs, mode
+        self.spec, self.render_mode = model.spec, model.render_mode
+        self.metadata = {**model.metadata, "autoreset_mode": mode}
+        self.single_observation_space = model.observation_space
+        self.single_action_space = model.action_space
+        self.observation_space = batch_space(model.observation_space, num_envs)
+        self.action_space = batch_space(model.action_space, num_envs)
+        self._model, self._twin, self._ready = model, twin, False
+        self._discrete = isinstance(model.observation_space, gymnasium.spaces.Discrete)
+        self._core = core.Vector(
+            twin.kind.dynamics,
+            twin.arguments(),
+            num_envs,
+            Actions(model.action_space).choices,
+            self._discrete,
+            twin.time_limit,
+            _MODES.index(mode),
+            threads,
+        )
+        self._seed(int.from_bytes(os.urandom(15)), np.arange(num_envs))
+        self._all = np.ones(num_envs, bool)
+        self._reports = twin.kind.first_prob is not None
+        self._action_masks = None
+        if mask_of := getattr(model.unwrapped, "action_mask", None):
+            states = range(int(model.observation_space.n))  # type: ignore[attr-defined]
+            self._action_masks = np.array([mask_of(state) for state in states])
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Array, Info]:
+        """Environment i gets `seed + i`, or `seed[i]`.
+
+        `options` may hold the environment's own, and a `reset_mask` of the environments to reset.
+        """
+        options = dict(options or {})
+        chosen = self._checked_mask(options.pop("reset_mask")) if "reset_mask" in options else None
+        own = {k: _checks.real(k, v) for k, v in options.items() if k in self._twin.kind.options}
+        if own:
+            self._model.reset(options=own)  # Gymnasium checks them against its defaults
+        envs = np.arange(self.num_envs) if chosen is None else np.flatnonzero(chosen)
+        if isinstance(seed, Sequence | np.ndarray):
+            if len(seed) != self.num_envs:
+                raise ValueError(f"seed must be one number or {self.num_envs}, got {len(seed)}")
+            seeds = {env: _checked_seed(seed[env]) for env in envs if seed[env] is not None}
+            for env, each in seeds.items():
+                self._seed(each, np.array([env]), env)
+        elif seed is not None:
+            seed = _checked_seed(seed)
+            super().reset(seed=seed)
+            self._seed(seed, envs)
+        obs = self._core.reset(chosen, self._twin.arguments(**own))
+        self._ready = True
+        if not self._reports:
+            return obs, {}
+        return obs, self._info(obs, np.ones(self.num_envs), True, chosen)
+
+    def step(self, actions: ArrayLike) -> tuple[Array, Array, Array, Array, Info]:
+        """A wrong action is an error, and leaves every environment as it was."""
+        if not self._ready:
+            raise ResetNeeded("call reset before step")
+        reports = self._reports
+        first_resets = reports and self._core.ended(0)
+        obs, rewards, terminated, truncated, prob, hidden = self._core.step(actions, reports)
+        if hidden is None:
+            info = self._info(obs, prob, first_resets) if reports else {}
+            return obs, rewards, terminated, truncated, info
+        ended = terminated | truncated
+        last = hidden[0][ended]
+        final = np.empty(self.num_envs, object)
+        final[ended] = np.fromiter(last.tolist() if self._discrete else last, object, len(last))
+        info = {
+            "final_obs": final,
+            "_final_obs": ended,
+            "final_info": self._info(hidden[0], hidden[1], False, ended) if reports else {},
+            "_final_info": ended.copy(),
+        }
+        if reports:
+            info |= self._info(obs, prob, ended[0])
+        return obs, rewards, terminated, truncated, info
+
+    def render(self) -> tuple[Any, ...]:
+        """Each environment's state, as Gymnasium's own renderer draws it."""
+        if not self._ready:
+            raise ResetNeeded("call reset before render")
+        self._model.reset()
+        frames = []
+        for env in range(self.num_envs):
+            state = self._core.state(env)
+            attribute = ("s", int(state[0])) if self._discrete else ("state", np.array(state))
+            setattr(self._model.unwrapped, *attribute)
+            frames.append(self._model.render())
+        return tuple(frames)
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._model.close()
+
+    def _seed(self, seed: int, envs: Array, first: int = 0) -> None:
+        self._core.seed(*divmod(seed, 2**64), envs, first)
+
+    def _checked_mask(self, mask: object) -> Array:
+        chosen = np.asarray(mask)
+        if chosen.dtype != bool:
+            raise TypeError(f"reset_mask must be an array of bools, got dtype {chosen.dtype}")
+        if chosen.shape != (self.num_envs,):
+            raise ValueError(f"reset_mask must have shape ({self.num_envs},), got {chosen.shape}")
+        if not (self._ready or chosen.all()):
+            raise ResetNeeded("the first reset must be of all environments, with no reset_mask")
+        return chosen
+
+    def _info(self, obs: Array, prob: Array, first_reset: bool, only: Array | None = None) -> Info:
+        """A toy-text task's info, for all environments or `only` some."""
+        if only is not None:
+            obs, prob = np.where(only, obs, 0), np.where(only, prob, 0)
+        # Gymnasium gives the whole array the type of its first entry, and a reset's may be an int.
+        if first_reset:
+            prob = prob.astype(type(self._twin.kind.first_prob))
+        present = self._all if only is None else only
+        info = {"prob": prob, "_prob": present.copy()}
+        if self._action_masks is not None:
+            masks = self._action_masks.take(obs, 0)
+            info["action_mask"] = masks if only is None else masks * only[:, None]
+            info["_action_mask"] = present.copy()
+        return info
+
+
+class ResetNeeded(gymnasium.error.ResetNeeded, ValueError):
+    """Gymnasium's error for a step before a reset, and a ValueError like eligo's others."""
+
+
+def _checked_seed(seed: object) -> int:
+    return _checks.integer("seed", seed, 0, _MOST_SEED)

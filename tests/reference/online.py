@@ -1,0 +1,97 @@
+"""The online learners, replaying a list of steps."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Step(NamedTuple):
+    obs: object
+    action: object
+    reward: float
+    next_obs: object
+    terminated: bool
+    truncated: bool
+
+
+class Given:
+    """A step size that is a number or a function of the updates so far."""
+
+    def __init__(self, value):
+        self.value = value
+
+    def size(self, t, x, reach):
+        return self.value(t) if callable(self.value) else self.value
+
+    def error(self, t, delta):
+        return delta
+
+
+class Automatic(Given):
+    """The rule of docs/defaults.md. `norm` replaces ‖x‖² for a basis where it hardly varies."""
+
+    def __init__(self, share, norm=None):
+        self.value, self.norm, self.mean_norm, self.mean_square = share, norm, 0, 0
+
+    def size(self, t, x, reach):
+        norm = self.norm or np.mean(np.sum(x**2, axis=-1))
+        self.mean_norm += (norm - self.mean_norm) / min(t + 1, 1000)
+        return super().size(t, x, reach) / max(self.mean_norm, norm) / max(1, reach / 10)
+
+    def error(self, t, delta):
+        self.mean_square += (delta**2 - self.mean_square) / min(t + 1, 1000)
+        return np.clip(delta / np.sqrt(self.mean_square), -20, 20) if delta else 0
+
+
+@dataclass
+class Learner:
+    policy: object
+    features: object
+    critic_features: object
+    theta: np.ndarray
+    w: np.ndarray | None
+    actor_lr: Given
+    critic_lr: Given
+    gamma: float
+    entropy: float = 0
+    discount_gradient: bool = False
+
+    def direct_terms(self, x, importance):
+        bonus = self.entropy * importance * self.policy.entropy_gradient(self.theta, x)
+        return bonus + self.policy.pull(self.theta, x)
+
+
+def actor_critic(a: Learner, steps, lam):
+    z_w, z_theta, importance, reach, longest = 0, 0, 1, 0, 0
+    for t, step in enumerate(steps):
+        x, y = a.features(step.obs), a.critic_features(step.obs)
+        next_value = 0 if step.terminated else a.w @ a.critic_features(step.next_obs)
+        delta = step.reward + a.gamma * next_value - a.w @ y
+        z_w = a.gamma * lam * z_w + y
+        z_theta = a.gamma * lam * z_theta + importance * a.policy.eligibility(a.theta, x, step.action)
+        reach = a.gamma * lam * reach + 1
+        longest = max(longest, reach)
+        a.w = a.w + a.critic_lr.size(t, y, longest) * delta * z_w
+        change = a.actor_lr.error(t, delta) * z_theta + a.direct_terms(x, importance)
+        a.theta = a.theta + a.actor_lr.size(t, x, longest) * change
+        importance *= a.gamma if a.discount_gradient else 1
+        if step.terminated or step.truncated:
+            z_w, z_theta, importance, reach = 0, 0, 1, 0
+
+
+def reinforce(a: Learner, steps):
+    start = 0
+    for end in (i + 1 for i, step in enumerate(steps) if step.terminated or step.truncated):
+        for t in range(start, end):
+            x = a.features(steps[t].obs)
+            delta = sum(a.gamma ** (k - t) * steps[k].reward for k in range(t, end))
+            if a.w is not None:
+                y = a.critic_features(steps[t].obs)
+                delta -= a.w @ y
+                a.w = a.w + a.critic_lr.size(t, y, 1) * delta * y
+            importance = a.gamma ** (t - start) if a.discount_gradient else 1
+            psi = a.policy.eligibility(a.theta, x, steps[t].action)
+            change = importance * a.actor_lr.error(t, delta) * psi + a.direct_terms(x, importance)
+            a.theta = a.theta + a.actor_lr.size(t, x, 1) * change
+        start = end

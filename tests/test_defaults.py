@@ -1,0 +1,115 @@
+"""The learners work untuned, and give the book's results."""
+
+import gymnasium
+import numpy as np
+import pytest
+from toys import Sign
+
+import eligo
+
+THRESHOLDS = {
+    "CartPole-v1": 475,
+    "MountainCar-v0": -110,
+    "Acrobot-v1": -100,
+    "Pendulum-v1": -200,
+    "MountainCarContinuous-v0": 90,
+}
+
+
+def play_in_gymnasium(agent, env_id, episodes):
+    env, returns = gymnasium.make(env_id), np.zeros(episodes)
+    for episode in range(episodes):
+        (obs, _), ended = env.reset(seed=episode), False
+        while not ended:
+            obs, reward, terminated, truncated, _ = env.step(agent.predict(obs))
+            returns[episode] += reward
+            ended = terminated or truncated
+    return returns
+
+
+@pytest.mark.parametrize("env_id", THRESHOLDS)
+def test_actor_critic_solves_classic_control(env_id):
+    agent = eligo.ActorCritic(env_id, runs=30, seed=0)
+    agent.learn(300_000)
+    assert np.sum(agent.evaluate(100).mean(axis=1) >= THRESHOLDS[env_id]) >= 27
+    # The same policy scores the same in Gymnasium, within 4 standard errors.
+    ours, theirs = agent[0].evaluate(2000), play_in_gymnasium(agent[0], env_id, 40)
+    assert abs(ours.mean() - theirs.mean()) <= 4 * ours.std() * np.sqrt(1 / 2000 + 1 / 40)
+
+
+def test_reinforce_solves_cartpole():
+    agent = eligo.Reinforce("CartPole-v1", runs=30, seed=0)
+    agent.learn(2_000_000)
+    assert np.sum(agent.evaluate(100).mean(axis=1) >= 475) >= 27
+
+
+@pytest.mark.parametrize("learner", [eligo.ActorCritic, eligo.Reinforce])
+@pytest.mark.parametrize("features", [None, eligo.Identity(), eligo.Fourier(1), eligo.Constant()])
+@pytest.mark.parametrize("env_id", THRESHOLDS)
+def test_the_automatic_step_sizes_do_not_diverge(env_id, features, learner):
+    traces = {"lam": [0, 0.5, 0.9, 0.9, 0.95, 0.95, 0.99, 1]} if learner is eligo.ActorCritic else {}
+    agent = learner(env_id, features=features, runs=8, seed=0, **traces)
+    assert not agent.learn(60_000).diverged.any()
+    assert np.abs(agent.critic.weights).max() < 1e4
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        (-np.inf, np.inf, 40, 3),
+        (-3.4e38, 3.4e38, 0, 0.01, np.float32),
+        (-1000, 1000, 300, 1),
+        (0, 1e-9, 5e-10, 5e-10, np.float32),
+        (1, 1 + 1e-9, 1 + 5e-10, 5e-10),
+        (0, np.inf, 1e9, 1),
+    ],
+)
+def test_default_features_resolve_any_range_and_ignore_a_constant_input(task):
+    agent = eligo.ActorCritic(lambda: Sign(*task), seed=0)
+    agent.learn(3000)
+    assert agent.evaluate(300).mean() > 0.9
+
+
+def test_values_beyond_the_found_range_can_be_told_apart():
+    env = Sign(-np.inf, np.inf, 0, 1)
+    agent = eligo.ActorCritic(env, seed=0)
+    env.middle, env.radius = 1.5, 0.45
+    agent.learn(4000)
+    assert agent.evaluate(300).mean() > 0.8
+
+
+def test_the_units_of_reward_do_not_change_the_policy():
+    def learned(scale):
+        env = gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda r: r * scale)
+        agent = eligo.ActorCritic(env, seed=0, dtype="float64")
+        agent.learn(1500)
+        return agent.actor.weights
+
+    assert np.allclose(learned(1e4), learned(1e-4), rtol=0, atol=1e-9)
+
+
+def corridor(**settings):
+    limit = {"max_episode_steps": 1000}
+    given = {"env_kwargs": limit, "features": eligo.Constant(), "gamma": 1, "runs": 100, "seed": 0}
+    agent = eligo.Reinforce("eligo/ShortCorridor-v0", **given, **settings)
+    agent.actor.weights = np.log([[0.95], [0.05]])
+    return np.array(agent.learn(episodes=1000).returns)
+
+
+@pytest.mark.parametrize(("power", "expected"), [(-12, -11.7), (-13, -12.4), (-14, -14.9)])
+def test_figure_13_1(power, expected):
+    returns = corridor(baseline=None, actor_lr=2.0**power)
+    assert np.median(returns[:, -100:].mean(axis=1)) == pytest.approx(expected, abs=0.6)
+
+
+def test_figure_13_2():
+    returns = corridor(actor_lr=2.0**-9, critic_lr=2.0**-6)
+    assert np.median(returns[:, 90:140].mean(axis=1)) == pytest.approx(-12, abs=0.8)
+
+
+@pytest.mark.parametrize("p", [0.05, 2 - np.sqrt(2), 0.95])
+def test_the_corridor_has_the_books_returns_within_4_standard_errors(p):
+    agent = eligo.Reinforce("eligo/ShortCorridor-v0", features=eligo.Constant(), seed=0)
+    agent.actor.weights = np.log([[1 - p], [p]])
+    returns = agent.evaluate(50_000)
+    assert abs(returns.mean() + 2 * (2 - p) / (p * (1 - p))) < 4 * returns.std() / np.sqrt(50_000)

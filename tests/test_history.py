@@ -1,0 +1,73 @@
+import csv
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from toys import Script
+
+import eligo
+
+EPISODES = [(0, 2), "terminated"], [(0, 1), (0, 1), (0, 4), "truncated"], [(0, 3)] * 9 + ["both"]
+
+
+def scripted(steps):
+    return eligo.ActorCritic(Script(1, *EPISODES)).learn(steps)
+
+
+def test_it_lists_the_finished_episodes():
+    history = scripted(6)
+    assert (list(history.returns), list(history.lengths)) == ([2, 6], [1, 3])
+    assert repr(history) == "<History: 6 steps, 2 episodes, recent return 4>"
+
+
+def test_each_step_counts_as_the_return_of_its_episode_or_of_the_last():
+    assert scripted(6).curve(6) == pytest.approx([2, 6, 6, 6, 6, 6])
+    assert scripted(6).curve(3) == pytest.approx([4, 6, 6])
+    assert scripted(13).curve(3, by="episodes") == pytest.approx([2, 6, 27])
+    assert eligo.ActorCritic("MountainCar-v0").learn(30).curve(2) == pytest.approx([-30, -30])
+
+
+def test_a_run_that_stopped_at_its_target_counts_as_its_last_episode():
+    history = eligo.ActorCritic("MountainCar-v0", runs=4, seed=0).learn(10**6, target=-150)
+    first = history.steps.argmin()
+    assert history.curve(1000)[first, -1] == pytest.approx(history.returns[first][-1])
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+def test_a_diverged_run_counts_as_its_worst(runs):
+    agent = eligo.ActorCritic("CartPole-v1", critic_lr=[0.3, 0.01][:runs], runs=runs, seed=0)
+    with pytest.warns(eligo.DivergenceWarning):
+        history = agent.learn(50_000)
+    assert history.curve()[0, -1] == pytest.approx(history.returns[0].min())
+    assert "1 diverged" in repr(history)
+
+
+def test_the_latest_million_episodes_are_kept_and_the_curve_covers_all():
+    agent = eligo.ActorCritic("eligo/ShortCorridor-v0", actor_lr=0, seed=0)
+    agent.actor.weights = [[0, 9, 0, 0], [9, 0, 9, 0]]
+    early = agent.learn(episodes=20_000).returns
+    agent.actor.weights = 0
+    history = agent.learn(episodes=1_000_000)
+    assert (history.episodes, len(history.returns)) == (1_020_000, 1_000_000)
+    everything = np.append(early, history.returns)
+    assert history.curve(51, by="episodes") == pytest.approx(everything.reshape(51, -1).mean(1))
+    assert history.curve(1) == pytest.approx([np.average(everything, weights=-everything)])
+
+
+def test_the_plot_has_the_mean_and_an_interval_around_it():
+    history = eligo.ActorCritic("CartPole-v1", runs=30, seed=0).learn(5000)
+    ax = history.plot(Figure().subplots(), label="traces")
+    curves = history.curve()
+    assert ax.lines[0].get_ydata() == pytest.approx(curves.mean(axis=0))
+    band = ax.collections[0].get_paths()[0].vertices
+    ends = band[band[:, 0] == band[:, 0].max(), 1]
+    assert np.ptp(ends) == pytest.approx(3.92 * curves[:, -1].std() / np.sqrt(30), rel=0.1)
+    assert (ax.get_xlabel(), ax.get_legend().texts[0].get_text()) == ("Steps", "traces")
+
+
+def test_the_csv_has_a_row_per_episode(tmp_path):
+    scripted(6).to_csv(tmp_path / "history.csv")
+    with open(tmp_path / "history.csv", newline="") as file:
+        header, *rows = csv.reader(file)
+    assert header == ["run", "episode", "length", "return"]
+    assert rows == [["0", "0", "1", "2.0"], ["0", "1", "3", "6.0"]]
