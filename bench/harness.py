@@ -1,10 +1,13 @@
 """Timing and reporting that the benchmarks share."""
 
+import argparse
 import contextlib
 import os
 import platform
 import statistics
+import sys
 import time
+import timeit
 from pathlib import Path
 
 import eligo._simd
@@ -64,3 +67,39 @@ class Targets:
         for name, ratio, target in self.results:
             row(name, f"{ratio:,.2f}×", f"{target:,}×", "met" if ratio >= target else "SHORT")
         return int(any(ratio < target for _, ratio, target in self.results))
+
+
+def seconds_per_call(call, budget=0.12):
+    """The best of several timings, each of enough calls to last some milliseconds."""
+    call()
+    once = best_of(1, call)[0]
+    count = max(1, int(budget / 6 / max(once, 1e-7)))
+    return min(timeit.repeat(call, number=count, repeat=6 if once < budget else 2)) / count
+
+
+def compare(name, size, ours, peers):
+    """Prints microseconds per call, and returns the fastest peer's seconds and ours."""
+    times = {peer: seconds_per_call(call) for peer, call in peers.items()}
+    fastest, own = min(times, key=times.get), seconds_per_call(ours)
+    row(name, size, f"{own * 1e6:.3g}", f"{times[fastest] * 1e6:.3g}", fastest, f"{times[fastest] / own:.1f}×")
+    return times[fastest], own
+
+
+def comparison_header(work):
+    header(work, "Size", "eligo, µs", "Fastest peer, µs", "Peer", "Ratio")
+
+
+def main(description, parts, **options):
+    """Runs the parts named on the command line, each of which takes the targets to add to."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    for option, text in options.items():
+        parser.add_argument("--" + option.replace("_", "-"), action="store_true", help=text)
+    arguments, targets = parser.parse_args(), Targets()
+    if unknown := set(arguments.parts) - set(parts):
+        parser.error(f"unknown parts {sorted(unknown)}; choose from {list(parts)}")
+    describe_machine()
+    for name in arguments.parts:
+        parts[name](targets, arguments)
+        print()
+    sys.exit(targets.report())

@@ -1,21 +1,19 @@
 """Times the online learners beside the same updates in Numba and JAX, and PPO's time to solve.
 
-Usage: python bench/online.py [fourier] [tiles] [corridor] [threads] [solve] [--no-jax]
+Usage: python bench/online.py [threads] [actor-critic] [corridor] [solve] [--no-jax]
 
 eligo's times include making the learner. The peers' leave out compilation.
 """
 
-import argparse
 import os
 import statistics
 import sys
-import time
 
 os.environ["NUMBA_NUM_THREADS"] = "1"
 
 import baselines
 import numpy as np
-from harness import Targets, best_of, describe_machine, header, one_core, row
+from harness import best_of, header, main, one_core, row
 
 import eligo
 
@@ -63,20 +61,22 @@ def tile_cells(runs, steps):
         yield name, mountain(tilings, runs, steps), numba, jax, lambda length: length <= 200
 
 
-def actor_critic(kinds, with_jax, targets):
+@one_core()
+def actor_critic(targets, arguments):
     """Million steps per second and, in brackets, the median length of the last episodes."""
+    kinds, with_jax = (fourier_cells, tile_cells), not arguments.no_jax
     baselines.numba_cartpole(1, 1, 1)()
     baselines.numba_mountain(8, 8, 1, 1, True)()
     header("Actor-critic(λ)", "Runs", "eligo", "Numba", "JAX", "Ratio")
     ratios = {runs: [] for runs in RUNS}
     for runs in RUNS:
         steps = STEPS if runs > 1 else STEPS_OF_ONE_RUN
-        for name, ours, numba, (make_jax, *arguments), learned in (
+        for name, ours, numba, (make_jax, *sizes), learned in (
             cell for kind in kinds for cell in kind(runs, steps)
         ):
             sides = [best_of(5, ours), min((best_of(2, f) for f in numba), key=lambda t: t[0])]
             if with_jax:
-                jax = make_jax(*arguments)
+                jax = make_jax(*sizes)
                 jax()
                 sides.append(best_of(1, jax))
             lengths = [np.median(result) for _, result in sides]
@@ -88,12 +88,12 @@ def actor_critic(kinds, with_jax, targets):
                 for (seconds, _), length in zip(sides, lengths, strict=True)
             ]
             row(name, runs, *cells, *["not run"] * (not with_jax), f"{ratios[runs][-1]:.1f}×")
-    print()
     targets.add_cells("One run", ratios.pop(1), 1.3, 2)
     targets.add_cells("30 to 128 runs", [r for each in ratios.values() for r in each], 5, 8)
 
 
-def corridor(targets):
+@one_core()
+def corridor(targets, arguments):
     def ours():
         agent = eligo.Reinforce(
             "eligo/ShortCorridor-v0",
@@ -115,11 +115,10 @@ def corridor(targets):
     sides = {"eligo": best_of(9, ours), "Numba": best_of(9, peer)}
     for name, (seconds, returns) in sides.items():
         row(name, f"{seconds * 1e3:.1f}", f"{returns[:, -100:].mean():.1f}")
-    print()
     targets.add("Figure 13.1", sides["Numba"][0] / sides["eligo"][0], 2)
 
 
-def threads(targets):
+def threads(targets, arguments):
     header("64 runs, million steps per second", "One thread", "Two threads", "Ratio")
     steps, ratios = 200_000, []
     for name, make, size in (
@@ -129,11 +128,11 @@ def threads(targets):
         one, two = (best_of(5, make(size, 64, steps, count))[0] for count in (1, 2))
         ratios.append(one / two)
         row(name, *(f"{64 * steps / t / 1e6:.1f}" for t in (one, two)), f"{one / two:.2f}×")
-    print()
     targets.add("Two threads against one, worst cell", min(ratios), 1.8)
 
 
-def solve(targets):
+@one_core()
+def solve(targets, arguments):
     """Until the last 100 training episodes of CartPole average 475, construction included."""
     import torch
     from stable_baselines3 import PPO
@@ -180,33 +179,9 @@ def solve(targets):
         medians.append(statistics.median(seconds))
         solved = sum(count < most for count in steps)
         row(name, seeds, solved, f"{medians[-1]:.3g}", f"{statistics.median(steps):,}")
-    print()
     targets.add("Solving CartPole", medians[1] / medians[0], 500)
 
 
-def main():
-    parts = ["fourier", "tiles", "corridor", "threads", "solve"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=parts)
-    parser.add_argument("--no-jax", action="store_true", help="JAX takes most of the time")
-    arguments, targets, start = parser.parse_args(), Targets(), time.perf_counter()
-    if unknown := set(arguments.parts) - set(parts):
-        parser.error(f"unknown parts {sorted(unknown)}; choose from {parts}")
-    describe_machine()
-    if "threads" in arguments.parts:
-        threads(targets)
-    with one_core():
-        kinds = {"fourier": fourier_cells, "tiles": tile_cells}
-        if chosen := [kind for name, kind in kinds.items() if name in arguments.parts]:
-            actor_critic(chosen, not arguments.no_jax, targets)
-        if "corridor" in arguments.parts:
-            corridor(targets)
-        if "solve" in arguments.parts:
-            solve(targets)
-    status = targets.report()
-    print(f"\n{time.perf_counter() - start:.0f} s in all")
-    return status
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    parts = {"threads": threads, "actor-critic": actor_critic, "corridor": corridor, "solve": solve}
+    main(__doc__, parts, no_jax="leave out JAX, which takes most of the time")

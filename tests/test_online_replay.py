@@ -41,6 +41,7 @@ BASES = {
     "fourier": fourier(2, 2),
     "split fourier": fourier(4, 4),
     "wide fourier": fourier(1, 7),
+    "rbf": (box(2), eligo.RBF(5, low=-1, high=1), ref.rbf(5, [-1, -1], [1, 1])),
     "tiles": tiles(8, 5, 2),
     "odd tiles": tiles(19, (2, 4, 3), 3),
 }

@@ -56,7 +56,7 @@ class Evaluation {
     Player(Evaluation& of, const Environment<T>& task, const Policy<T>& kind)
         : whole(of),
           rollout(task),
-          policy(kind.another(false)),
+          policy(kind.another(Use::reading)),
           work(of.actor_.workspace()),
           action(kind.action_size) {}
 
@@ -65,7 +65,8 @@ class Evaluation {
       for (; ticks > 0; --ticks) {
         if (!playing && !take_job()) return false;
         rollout.restart(playing);
-        const V* outputs = whole.actor_.read(run, rollout.observation(), playing, work);
+        whole.actor_.basis().compute(rollout.observation(), playing, work.features);
+        const V* outputs = whole.actor_.read(run, playing, work);
         if (const Bits lost = playing & ~bits(policy->observe(outputs))) {
           for_each_lane(lost, [&](size_t lane) {
             finish(lane, std::numeric_limits<double>::quiet_NaN());

@@ -1,15 +1,13 @@
 #pragma once
 
-#include "envs/inputs.hpp"
-#include "models/head.hpp"
-#include "policies/policy.hpp"
+#include "batch/worker.hpp"
 #include "simd/float_mode.hpp"
-#include "simd/matrix.hpp"
 #include "simd/threads.hpp"
 
 namespace eligo {
 
-/// Applies each run's policy to a batch of observations, with the observations across the lanes.
+/// Applies each run's policy or value function to a batch of rows, with rows across the lanes.
+/// Results are [runs, rows, ...].
 template <class T>
 class Reader {
   using V = Lanes<T>;
@@ -17,80 +15,154 @@ class Reader {
   static constexpr size_t rows_per_job = 4096;
 
  public:
-  Reader(Function<T> of, const Policy<T>& policy, Inputs inputs, std::vector<Key> keys)
-      : function(std::move(of)), inputs_(std::move(inputs)), keys_(std::move(keys)) {
-    workers_.push_back(std::make_unique<Worker>(*this, policy));
+  Reader(Subject<T> of, std::vector<Key> keys, size_t threads)
+      : subject(std::move(of)),
+        keys_(std::move(keys)),
+        threads_(threads),
+        unpacker_(subject.function.basis()) {}
+
+  size_t runs() const { return subject.function.runs; }
+
+  /// Writes `size` numbers per row: those that compute(worker) points to.
+  void map(const Rows& rows, size_t size, T* out, auto compute) {
+    for_each_group(rows, [&](Worker<T>& worker) {
+      store(compute(worker), size, worker.count, out + (worker.run * rows.count() + worker.first) * size);
+    });
   }
 
-  /// Calls put(row, part, value) for each action, as the environment would get it.
-  void act(const Matrix& observations, bool deterministic, size_t threads, auto put) {
+  /// Calls put(row, part, value) for each action.
+  void act(const Rows& rows, bool deterministic, bool clipped, auto put) {
     const uint64_t call = deterministic ? 0 : calls++;
-    for_each_group(observations, threads, [&](Worker& worker, Group group) {
+    for_each_group(rows, [&](Worker<T>& worker) {
+      worker.evaluate();
+      const size_t count = worker.count, row = worker.run * rows.count() + worker.first;
       if (deterministic) {
         worker.policy->mode(worker.action.data());
       } else {
-        for (size_t lane = 0; group.first % rows_per_job == 0 && lane < group.count; ++lane) {
-          worker.random.seed(lane, keys_[group.run] / call / (group.first + lane));
+        if (worker.first % rows_per_job == 0) {
+          const Key key = keys_[worker.run] / call;
+          for (size_t lane = 0; lane < count; ++lane) worker.random.seed(lane, key / (worker.first + lane));
         }
         worker.policy->sample(worker.random, Mask<T>(true), worker.action.data());
       }
-      const V* command = worker.policy->command(worker.action.data());
+      const V* command = worker.policy->command(worker.action.data(), clipped);
       for (size_t i = 0; i < worker.action.size(); ++i) {
-        for (size_t lane = 0; lane < group.count; ++lane) {
-          put(group.run * observations.rows + group.first + lane, i, at(command[i], lane));
+        for (size_t lane = 0; lane < count; ++lane) put(row + lane, i, at(command[i], lane));
+      }
+    });
+  }
+
+  /// [rows, features] or [rows, actions, features] for each of `runs`, into zeros.
+  void features(const Rows& rows, size_t count, T* out) {
+    const BasisShape& shape = subject.function.basis().shape;
+    const size_t each = std::max<size_t>(shape.actions, 1);
+    for_each_group(rows, count, [&](Worker<T>& worker) {
+      T* to = out + (worker.run * rows.count() + worker.first) * each * shape.size;
+      for (size_t i = 0; i < worker.count * each; ++i, to += shape.size) {
+        unpacker_.add(worker.work.features, i / each, i % each, 1, to);
+      }
+    });
+  }
+
+  /// For each row, Σ_k coefficient_k·∇output_k, into zeros. coefficients(worker) gives them.
+  void gradients(const Rows& rows, T* out, auto coefficients) {
+    const BasisShape& shape = subject.function.basis().shape;
+    for_each_group(rows, [&](Worker<T>& worker) {
+      const V* c = coefficients(worker);
+      for (size_t lane = 0; lane < worker.count; ++lane) {
+        T* to = out + (worker.run * rows.count() + worker.first + lane) * subject.weights();
+        for (size_t k = 0; k < subject.outputs(); ++k) {
+          unpacker_.add(worker.work.features, lane, shape.actions ? k : 0, at(c[k], lane),
+                        to + (shape.actions ? 0 : k * shape.size));
         }
       }
     });
   }
 
-  const Function<T> function;
+  /// Their sum over the rows. It is formed in shards that are added in order, on any threads.
+  void gradient(const Rows& rows, T* out, auto coefficients) {
+    const size_t weights = subject.weights();
+    const size_t shard = ceil_div(std::max(weights, 4 * rows_per_job), width<T>) * width<T>;
+    const size_t shards = ceil_div(rows.count(), shard), threads = hire(runs() * rows.count());
+    const auto sum = [&](Worker<T>& worker, size_t run, size_t first) -> std::vector<double>& {
+      GradientSum<T>& gradient = worker.gradient();
+      gradient.clear();
+      visit(worker, rows, run, first, std::min(first + shard, rows.count()), [&](Worker<T>&) {
+        V* c = coefficients(worker);
+        for (size_t k = 0; k < subject.outputs(); ++k) c[k] = only(mask<T>(worker.lanes()), c[k]);
+        gradient.add(worker.work.features, worker.count, c);
+      });
+      return gradient.total();
+    };
+    if (shards <= 1) {
+      return parallel_for(runs(), threads, [&](size_t run, size_t thread) {
+        std::ranges::copy(sum(*workers_[thread], run, 0), out + run * weights);
+      });
+    }
+    for (size_t run = 0; run < runs(); ++run) {
+      std::vector<double> total(weights);
+      for (size_t first = 0; first < shards; first += threads) {
+        const size_t count = std::min(threads, shards - first);
+        parallel_for(count, threads, [&](size_t i, size_t) { sum(*workers_[i], run, (first + i) * shard); });
+        for (size_t i = 0; i < count; ++i) {
+          std::ranges::transform(total, workers_[i]->gradient().total(), total.begin(), std::plus{});
+        }
+      }
+      std::ranges::copy(total, out + run * weights);
+    }
+  }
+
+  const Subject<T> subject;
   uint64_t calls = 0;  ///< Each call that samples takes new streams.
 
  private:
-  struct alignas(cache_line) Worker {
-    Worker(const Reader& reader, const Policy<T>& kind)
-        : work(reader.function.workspace()),
-          policy(kind.another(false)),
-          observation(reader.inputs_.size()),
-          action(kind.action_size) {}
+  /// Makes sure of a worker for each thread that this many rows are worth, and says how many.
+  size_t hire(size_t rows) {
+    const size_t work = rows * (8 + subject.function.basis().shape.extent);
+    const size_t threads = std::clamp<size_t>(work >> 17, 1, threads_);
+    while (workers_.size() < threads) workers_.push_back(std::make_unique<Worker<T>>(subject));
+    return threads;
+  }
 
-    Workspace<T> work;
-    std::unique_ptr<Policy<T>> policy;
-    Buffer<V> observation, action;
-    Random<T> random;
-  };
-
-  /// As many rows of one run as there are lanes.
-  struct Group {
-    size_t run, first, count;
-  };
-
-  void for_each_group(const Matrix& observations, size_t threads, auto use) {
-    const size_t rows = observations.rows, jobs_per_run = ceil_div(rows, rows_per_job);
-    threads = std::clamp<size_t>(function.runs * rows / rows_per_job, 1, threads);
-    while (workers_.size() < threads) {
-      workers_.push_back(std::make_unique<Worker>(*this, *workers_[0]->policy));
+  static void visit(Worker<T>& worker, const Rows& rows, size_t run, size_t first, size_t last, auto use) {
+    const auto mode = FloatMode::flushing();
+    for (; first < last; first += width<T>) {
+      worker.load(rows, run, first, std::min(width<T>, last - first));
+      use(worker);
     }
-    parallel_for(function.runs * jobs_per_run, threads, [&](size_t job, size_t thread) {
-      const auto mode = FloatMode::flushing();
-      Worker& worker = *workers_[thread];
-      const size_t run = job / jobs_per_run, start = job % jobs_per_run * rows_per_job;
-      for (size_t first = start; first < std::min(start + rows_per_job, rows); first += width<T>) {
-        const size_t count = std::min(width<T>, rows - first);
-        V* observation = worker.observation.data();
-        inputs_.load(observations, run, first, count, observation);
-        const V* outputs = function.read(run, observation, first_lanes(count), worker.work);
-        if (first_lanes(count) & ~bits(worker.policy->observe(outputs))) {
-          refuse("the policy of run ", run, " has no distribution at obs: its weights have diverged");
-        }
-        use(worker, Group{run, first, count});
-      }
+  }
+
+  void for_each_group(const Rows& rows, auto use) { for_each_group(rows, runs(), use); }
+
+  void for_each_group(const Rows& rows, size_t count, auto use) {
+    const size_t jobs_per_run = ceil_div(rows.count(), rows_per_job);
+    parallel_for(count * jobs_per_run, hire(count * rows.count()), [&](size_t job, size_t thread) {
+      const size_t first = job % jobs_per_run * rows_per_job;
+      visit(*workers_[thread], rows, job / jobs_per_run, first,
+            std::min(first + rows_per_job, rows.count()), use);
     });
   }
 
-  Inputs inputs_;
+  static void store(const V* values, size_t size, size_t count, T* out) {
+    bool done = false;
+    unrolled<4>([&](auto less) {
+      constexpr size_t N = less + 1;
+      if (size != N || count < width<T>) return;
+      std::array<V, N> columns;
+      unrolled<N>([&](auto k) { columns[k] = values[k]; });
+      const auto packed = to_rows(columns);
+      unrolled<N>([&](auto k) { packed[k].store_unaligned(out + k * width<T>); });
+      done = true;
+    });
+    for (size_t lane = 0; !done && lane < count; ++lane) {
+      for (size_t k = 0; k < size; ++k) *out++ = at(values[k], lane);
+    }
+  }
+
   std::vector<Key> keys_;
-  std::vector<std::unique_ptr<Worker>> workers_;
+  size_t threads_;
+  Unpacker<T> unpacker_;
+  std::vector<std::unique_ptr<Worker<T>>> workers_;
 };
 
 }  // namespace eligo

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "simd/buffer.hpp"
+#include "simd/shuffle.hpp"
 
 namespace eligo {
 
@@ -55,6 +56,24 @@ class Features {
   size_t stride_;
   Buffer<V> values_, scratch_;
 };
+
+/// The shape of `size` dense features, for a basis that forms them across the lanes.
+template <class T>
+BasisShape dense_shape(size_t size) {
+  if (size <= 16) return {.layout = Layout::columns, .size = size, .extent = size};
+  return {.layout = Layout::rows, .size = size, .extent = ceil_div(size, width<T>)};
+}
+
+/// Turns column(0), ..., column(count - 1) into rows: calls put(lane, v, vector v of its row).
+template <class T>
+[[gnu::always_inline]] inline void turn_to_rows(size_t count, Bits lanes, auto column, auto put) {
+  for (size_t first = 0; first < count; first += width<T>) {
+    std::array<Lanes<T>, width<T>> block;
+    unrolled<width<T>>([&](auto i) { block[i] = first + i < count ? column(first + i) : Lanes<T>(0); });
+    block = interleave(block);
+    for_each_lane(lanes, [&](size_t lane) { put(lane, first / width<T>, block[lane]); });
+  }
+}
 
 /// The second stage: from observations to features. A basis is immutable, and shared by threads.
 template <class T>

@@ -13,32 +13,26 @@ class Identity final : public Basis<T> {
 
  public:
   explicit Identity(const std::vector<double>& origin)
-      : Basis<T>(shape_for(origin.size() + 1)), origin_(origin.begin(), origin.end()) {}
+      : Basis<T>(dense_shape<T>(origin.size() + 1)), origin_(origin.begin(), origin.end()) {}
 
   void compute(const V* observation, Bits lanes, Features<T>& out) const override {
-    V squared_norm(1);
-    const auto put = [&](size_t i, const V& x) {
-      if (this->shape.layout == Layout::columns) {
-        out.columns()[i] = x;
-      } else {
-        for_each_lane(lanes, [&](size_t lane) { scalars(out.row(lane))[i] = at(x, lane); });
-      }
-    };
-    for (size_t i = 0; i < origin_.size(); ++i) {
-      const V x = observation[i] + origin_[i];
+    const size_t inputs = origin_.size();
+    V squared_norm(0);
+    const auto feature = [&](size_t i) {
+      const V x = i < inputs ? observation[i] + origin_[i] : V(1);
       squared_norm = fma(x, x, squared_norm);
-      put(i, x);
+      return x;
+    };
+    if (this->shape.layout == Layout::columns) {
+      for (size_t i = 0; i <= inputs; ++i) out.columns()[i] = feature(i);
+    } else {
+      turn_to_rows<T>(inputs + 1, lanes, feature,
+                      [&](size_t lane, size_t v, V x) { out.row(lane)[v] = x; });
     }
-    put(origin_.size(), V(1));
     out.squared_norm = squared_norm;
   }
 
  private:
-  static BasisShape shape_for(size_t size) {
-    if (size <= 16) return {.layout = Layout::columns, .size = size, .extent = size};
-    return {.layout = Layout::rows, .size = size, .extent = ceil_div(size, width<T>)};
-  }
-
   std::vector<T> origin_;
 };
 

@@ -6,10 +6,11 @@
 namespace eligo {
 
 /// Where the tiles of each tiling lie. In tiling k, the active one is
-/// Σ_i strides[i, k] · floor(bins[i] · s_i + offsets[i, k]), hashed if `hash_bits` is not 0.
+/// Σ_i strides[i, k] · floor(min(bins[i] · s_i, tops[i]) + offsets[i, k]),
+/// hashed if `hash_bits` is not 0.
 struct Tilings {
   size_t count, tiles_each;
-  std::vector<double> bins, offsets;
+  std::vector<double> bins, tops, offsets;
   std::vector<uint64_t> strides;
   int hash_bits;
 };
@@ -28,6 +29,7 @@ class Tiles final : public Basis<T> {
                   .scratch = ranges.size()}),
         scaler_(ranges),
         bins_(tilings.bins.begin(), tilings.bins.end()),
+        tops_(tilings.tops.begin(), tilings.tops.end()),
         first_tile_(ceil_div(tilings.count, width<T>)),
         grids_(first_tile_.size() * ranges.size()),
         hash_bits_(tilings.hash_bits) {
@@ -48,7 +50,7 @@ class Tiles final : public Basis<T> {
     V* position = out.scratch();
     for (size_t i = 0; i < inputs; ++i) {
       const V unit = scaler_(observation, i);
-      position[i] = only(unit >= T(0), unit * bins_[i]);  // even NaN is in some tile
+      position[i] = only(unit >= T(0), min(unit * bins_[i], V(tops_[i])));  // even NaN is in some tile
     }
     for (size_t v = 0; v < first_tile_.size(); ++v) {
       const Grid* grids = &grids_[v * inputs];
@@ -81,7 +83,7 @@ class Tiles final : public Basis<T> {
   };
 
   Scaler<T> scaler_;
-  std::vector<T> bins_;
+  std::vector<T> bins_, tops_;
   Buffer<Words> first_tile_;
   Buffer<Grid> grids_;
   int hash_bits_;

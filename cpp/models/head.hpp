@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "models/model.hpp"
+#include "models/storage.hpp"
 
 namespace eligo {
 
@@ -28,17 +28,27 @@ struct Function {
   std::vector<Head<T>> blocks;
   size_t runs, per_block;
 
+  /// New weights of its own for each run, all 0.
+  static Function zeros(std::shared_ptr<const Basis<T>> basis, size_t outputs, size_t runs) {
+    Function function{{}, runs, 1};
+    for (size_t run = 0; run < runs; ++run) {
+      function.blocks.push_back({make_model(basis, {outputs, false, true}, 1), 0, outputs});
+    }
+    return function;
+  }
+
+  size_t outputs() const { return blocks[0].count; }
+  const Basis<T>& basis() const { return *any_model().basis; }
   const Model<T>& any_model() const { return *blocks[0].model; }
   size_t rows() const { return std::min(blocks[0].count, any_model().rows()); }
   size_t features() const { return any_model().basis->shape.size; }
 
   Workspace<T> workspace() const { return {any_model().basis->shape, any_model().shape, width<T>}; }
 
-  /// One run's outputs for an observation in each lane.
-  const Lanes<T>* read(size_t run, const Lanes<T>* observation, Bits lanes,
-                       Workspace<T>& work) const {
+  /// One run's outputs for the features in each lane of the workspace.
+  const Lanes<T>* read(size_t run, Bits lanes, Workspace<T>& work) const {
     const Head<T>& head = blocks[run / per_block];
-    return head.model->read(run % per_block, observation, lanes, work) + head.first;
+    return head.model->read(run % per_block, lanes, work) + head.first;
   }
 
   /// [runs, rows, features]

@@ -87,9 +87,8 @@ class alignas(cache_line) Model {
     }
   }
 
-  /// One run's outputs for an observation in each lane. It changes nothing but the workspace.
-  const V* read(size_t run, const V* observation, Bits lanes, Workspace<T>& work) const {
-    basis->compute(observation, lanes, work.features);
+  /// One run's outputs for the features in each lane of the workspace, which is all that changes.
+  const V* read(size_t run, Bits lanes, Workspace<T>& work) const {
     multiply(work, lanes, run);
     for (size_t k = 0; shape.traced && k < shape.outputs; ++k) {
       work.outputs[k] = combine(work, k, V(at(owed_[k], run)));

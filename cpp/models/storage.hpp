@@ -28,4 +28,12 @@ Footprint footprint(const BasisShape& basis, const ModelShape& shape) {
   return {bytes, bytes};
 }
 
+/// What a block's model takes up besides its runs' weights.
+template <class T>
+double block_bytes(const BasisShape& basis, const ModelShape& shape) {
+  const double columns = basis.layout == Layout::columns ? basis.size * (shape.outputs * shape.parts() + 2) : 0;
+  const double vectors = 2.0 * basis.scratch + (shape.outputs + 3) * (shape.parts() * (width<T> + 1) + 4);
+  return (columns + vectors) * sizeof(Lanes<T>) + 2048;
+}
+
 }  // namespace eligo

@@ -86,7 +86,7 @@ class alignas(cache_line) Block {
  protected:
   Block(const Plan<T>& plan, size_t first_run, size_t runs, bool traced)
       : rollout_(*plan.environment),
-        policy_(plan.policy->another(plan.actor_lr.automatic)),
+        policy_(plan.policy->another(plan.actor_lr.automatic ? Use::guided : Use::learning)),
         action_(policy_->action_size),
         actor_lr_(plan.actor_lr, first_run, runs),
         critic_lr_(plan.critic_lr, first_run, runs),

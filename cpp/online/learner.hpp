@@ -27,9 +27,9 @@ class Learner {
   static double run_bytes(const Environment<T>& environment, const Policy<T>& policy,
                           const Basis<T>& actor, const Basis<T>* critic, bool traced) {
     const Footprint each = run_footprint(policy, actor, critic, traced);
-    const double vectors = 64.0 + 4 * environment.shape.observation_size +
-                           (policy.output_size + 4) * (2 * width<T> + 8);
-    return each.stored + vectors * sizeof(Lanes<T>) / most_runs(each, environment.shape);
+    const double block = block_bytes<T>(actor.shape, {policy.output_size + 1, traced, false}) +
+                         (64.0 + 4 * environment.shape.observation_size) * sizeof(Lanes<T>);
+    return each.stored + block / most_runs(each, environment.shape);
   }
 
   size_t runs() const { return runs_; }

@@ -26,17 +26,19 @@ class Gaussian final : public Policy<T> {
 
  public:
   explicit Gaussian(std::vector<ActionRange> ranges, bool guided = false)
-      : Policy<T>(2 * ranges.size(), ranges.size()),
+      : Policy<T>(2 * ranges.size(), ranges.size(), 0),
         ranges_(std::move(ranges)),
         parts_(ranges_.size()),
         command_(ranges_.size()),
-        guided_(guided) {}
-
-  std::unique_ptr<Policy<T>> another(bool guided) const override {
-    return std::make_unique<Gaussian>(ranges_, guided);
+        guided_(guided) {
+    for (const auto& range : ranges_) log_scale_ += std::log(range.radius * std::sqrt(2 * pi<double>));
   }
 
-  [[gnu::flatten]] Mask<T> observe(const V* outputs) override {
+  std::unique_ptr<Policy<T>> another(Use use) const override {
+    return std::make_unique<Gaussian>(ranges_, use == Use::guided);
+  }
+
+  [[gnu::flatten]] Mask<T> observe(const V* outputs, const V*) override {
     Mask<T> sound(true);
     for (size_t i = 0; i < size(); ++i) {
       const V mean = outputs[i], log_sigma = outputs[size() + i];
@@ -57,12 +59,37 @@ class Gaussian final : public Policy<T> {
     for (size_t i = 0; i < size(); ++i) action[i] = parts_[i].mean;
   }
 
-  const V* command(const V* action) override {
+  const V* command(const V* action, bool clipped) override {
     for (size_t i = 0; i < size(); ++i) {
       const auto& [centre, radius, low, high] = ranges_[i];
-      command_[i] = clamp(fma(action[i], V(T(radius)), V(T(centre))), T(low), T(high));
+      const V scaled = fma(action[i], V(T(radius)), V(T(centre)));
+      command_[i] = clipped ? clamp(scaled, T(low), T(high)) : scaled;
     }
     return command_.data();
+  }
+
+  void adopt(V* action) const override {
+    for (size_t i = 0; i < size(); ++i) {
+      action[i] = (action[i] - T(ranges_[i].centre)) / T(ranges_[i].radius);
+    }
+  }
+
+  V log_probability(const V* action) const override {
+    V sum = -log_normaliser();
+    for (size_t i = 0; i < size(); ++i) {
+      const V noise = (action[i] - parts_[i].mean) / parts_[i].sigma;
+      sum = fnma(T(0.5) * noise, noise, sum);
+    }
+    return sum;
+  }
+
+  V entropy() const override { return log_normaliser() + T(size()) / 2; }
+
+  void parameters(V* out) const override {
+    for (size_t i = 0; i < size(); ++i) {
+      out[i] = fma(parts_[i].mean, V(T(ranges_[i].radius)), V(T(ranges_[i].centre)));
+      out[size() + i] = parts_[i].sigma * T(ranges_[i].radius);
+    }
   }
 
   void score(const V* action, V weight, V* out) const override {
@@ -96,6 +123,13 @@ class Gaussian final : public Policy<T> {
   size_t size() const { return this->action_size; }
   T share() const { return guided_ ? sigma_share : T(1); }
 
+  /// Σ ln(σ·√(2π)), in the environment's units.
+  V log_normaliser() const {
+    V sum(static_cast<T>(log_scale_));
+    for (size_t i = 0; i < size(); ++i) sum += parts_[i].log_sigma;
+    return sum;
+  }
+
   struct Part {
     V mean, log_sigma, sigma;
   };
@@ -104,6 +138,7 @@ class Gaussian final : public Policy<T> {
   Buffer<Part> parts_;
   Buffer<V> command_;
   bool guided_;
+  double log_scale_ = 0;
 };
 
 }  // namespace eligo

@@ -7,6 +7,12 @@
 
 namespace eligo {
 
+enum class Use {
+  reading,   ///< Gradients have all of `rows`.
+  learning,  ///< Gradients have the rows that are stored.
+  guided,    ///< The same for the automatic step size: they may be natural ones, with a `pull`.
+};
+
 /// The fourth stage: from a model's outputs to a distribution over actions, one per lane.
 /// Gradients are with respect to those outputs; the model takes them on to its weights.
 template <class T>
@@ -14,20 +20,26 @@ class alignas(cache_line) Policy {
   using V = Lanes<T>;
 
  public:
-  Policy(size_t outputs, size_t parts)
-      : output_size(outputs), action_size(parts) {}
+  Policy(size_t outputs, size_t parts, size_t choice_count)
+      : output_size(outputs), action_size(parts), choices(choice_count) {}
   virtual ~Policy() = default;
 
-  /// A policy of the same kind. A `guided` one is for the automatic step size: its gradients may
-  /// be natural ones, and its `pull` may keep it exploring.
-  virtual std::unique_ptr<Policy> another(bool guided) const = 0;
+  virtual std::unique_ptr<Policy> another(Use use) const = 0;
 
   /// Sets the distribution that the other members speak of. Returns the lanes where there is one.
-  virtual Mask<T> observe(const V* outputs) = 0;
+  /// `allowed` is null, or has a vector per choice that is 0 where that choice is masked.
+  virtual Mask<T> observe(const V* outputs, const V* allowed = nullptr) = 0;
   virtual void sample(Random<T>& random, Mask<T> which, V* action) const = 0;
   virtual void mode(V* action) const = 0;
-  /// The action as the environment gets it.
-  virtual const V* command(const V* action) = 0;
+  /// The action in the environment's units, and as it gets it if `clipped`.
+  virtual const V* command(const V* action, bool /*clipped*/ = true) { return action; }
+  /// From the environment's units, in place.
+  virtual void adopt(V* /*action*/) const {}
+
+  virtual V log_probability(const V* action) const = 0;
+  virtual V entropy() const = 0;
+  /// One vector per row of weights: the probabilities, or the means and then the deviations.
+  virtual void parameters(V* out) const = 0;
 
   /// out = weight·∇ ln π(action)
   virtual void score(const V* action, V weight, V* out) const = 0;
@@ -38,7 +50,10 @@ class alignas(cache_line) Policy {
   /// out += weight·(the way from the outputs back to where they should stay)
   virtual void add_pull(V /*weight*/, V* /*out*/) const {}
 
-  const size_t output_size, action_size;
+  /// The rows of weights that users see, whether or not all are stored.
+  size_t rows() const { return choices ? choices : output_size; }
+
+  const size_t output_size, action_size, choices;  ///< `choices` is 0 for continuous actions.
 };
 
 }  // namespace eligo

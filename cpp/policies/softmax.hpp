@@ -14,30 +14,39 @@ class Softmax final : public Policy<T> {
   using V = Lanes<T>;
 
  public:
-  Softmax(size_t actions, bool centred)
-      : Policy<T>(actions - centred, 1),
+  Softmax(size_t actions, bool centred, Use use = Use::reading)
+      : Policy<T>(actions - centred, 1, actions),
         actions_(actions),
         first_(centred),
+        skipped_(use == Use::reading ? 0 : first_),
         shifted_(actions),
         odds_(actions) {}
 
-  std::unique_ptr<Policy<T>> another(bool) const override {
-    return std::make_unique<Softmax>(actions_, first_);
+  std::unique_ptr<Policy<T>> another(Use use) const override {
+    return std::make_unique<Softmax>(actions_, first_, use);
   }
 
-  [[gnu::flatten]] Mask<T> observe(const V* outputs) override {
+  [[gnu::flatten]] Mask<T> observe(const V* outputs, const V* allowed) override {
     const size_t actions = actions_, first = first_;
     V *shifted = shifted_.data(), *odds = odds_.data();
-    V sum = outputs[0], top = outputs[0];
-    for (size_t k = 1; k < actions - first; ++k) sum += outputs[k], top = max(top, outputs[k]);
-    if (first) top = max(top, -sum);
-    V total(0);
-    for (size_t a = 0; a < actions; ++a) {
-      const V h = (a < first ? -sum : outputs[a - first]) - top;
-      const V odd = exp_of_negative(h);
-      shifted[a] = h, odds[a] = odd, total += odd;
+    V sum = outputs[0];
+    for (size_t k = 1; k < actions - first; ++k) sum += outputs[k];
+    const auto normalise = [&](auto preference) {
+      V top = preference(0), total(0);
+      for (size_t a = 1; a < actions; ++a) top = max(top, preference(a));
+      for (size_t a = 0; a < actions; ++a) {
+        const V h = preference(a) - top, odd = exp_of_negative(h);
+        shifted[a] = h, odds[a] = odd, total += odd;
+      }
+      total_ = total;
+    };
+    const auto plain = [&](size_t a) { return a < first ? -sum : outputs[a - first]; };
+    if (!allowed) {
+      normalise(plain);
+    } else {
+      const V never(-std::numeric_limits<T>::infinity());
+      normalise([&](size_t a) { return select(allowed[a] != T(0), plain(a), never); });
     }
-    total_ = total;
     return finite(sum);
   }
 
@@ -56,29 +65,43 @@ class Softmax final : public Policy<T> {
     for (size_t a = actions_; a-- > 0;) assign(shifted_[a] == T(0), action[0], T(a));
   }
 
-  const V* command(const V* action) override { return action; }
+  V log_probability(const V* action) const override {
+    V h = shifted_[0];
+    for (size_t a = 1; a < actions_; ++a) assign(action[0] == T(a), h, shifted_[a]);
+    return h - log(total_);
+  }
+
+  V entropy() const override { return log(total_) - mean_preference(); }
+
+  void parameters(V* out) const override {
+    const V per_total = T(1) / total_;
+    for (size_t a = 0; a < actions_; ++a) out[a] = odds_[a] * per_total;
+  }
 
   void score(const V* action, V weight, V* out) const override {
     const V share = weight / total_, taken = action[0];
-    V index = V(T(first_));
-    for (size_t a = first_; a < actions_; ++a, index += T(1)) {
-      out[a - first_] = fnma(share, odds_[a], only(taken == index, weight));
+    V index = V(T(skipped_));
+    for (size_t a = skipped_; a < actions_; ++a, index += T(1)) {
+      *out++ = fnma(share, odds_[a], only(taken == index, weight));
     }
   }
 
   /// ∂H/∂h(a) = π(a)·(Σ_b π(b)·h(b) − h(a))
   void add_entropy_gradient(V weight, V* out) const override {
-    const V per_total = T(1) / total_;
-    V mean(0);
-    for (size_t a = 0; a < actions_; ++a) mean += only(odds_[a] > T(0), odds_[a] * shifted_[a]);
-    for (size_t a = first_; a < actions_; ++a) {
-      const V slope = odds_[a] * per_total * fms(mean, per_total, shifted_[a]);
-      out[a - first_] = fma(weight, only(odds_[a] > T(0), slope), out[a - first_]);
+    const V share = weight / total_, mean = mean_preference();
+    for (size_t a = skipped_; a < actions_; ++a, ++out) {
+      *out = fma(share, only(odds_[a] > T(0), odds_[a] * (mean - shifted_[a])), *out);
     }
   }
 
  private:
-  size_t actions_, first_;
+  V mean_preference() const {
+    V sum(0);
+    for (size_t a = 0; a < actions_; ++a) sum += only(odds_[a] > T(0), odds_[a] * shifted_[a]);
+    return sum / total_;
+  }
+
+  size_t actions_, first_, skipped_;
   Buffer<V> shifted_, odds_;  ///< h less its maximum, and the exponential of that.
   V total_ = V(1);
 };

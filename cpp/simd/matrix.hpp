@@ -8,7 +8,7 @@ namespace eligo {
 
 /// A caller's array of [runs, rows, columns], read where it lies. A stride of 0 shares an axis.
 struct Matrix {
-  enum class Type { float32, float64, int64, int32, uint8 };
+  enum class Type { float32, float64, int64, int32, uint8, boolean };
 
   const char* data = nullptr;
   Type type = Type::float64;
@@ -22,6 +22,7 @@ struct Matrix {
       case Type::float64: return f(double{});
       case Type::int64: return f(int64_t{});
       case Type::int32: return f(std::int32_t{});
+      case Type::boolean:
       case Type::uint8: return f(std::uint8_t{});
     }
   }

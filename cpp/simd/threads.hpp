@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sched.h>
+
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -10,6 +12,14 @@
 #include "simd/lanes.hpp"
 
 namespace eligo {
+
+/// The cores that this thread may run on.
+inline size_t usable_cores() {
+#if defined(__linux__)
+  if (cpu_set_t cores; sched_getaffinity(0, sizeof cores, &cores) == 0) return CPU_COUNT(&cores);
+#endif
+  return std::max(1u, std::thread::hardware_concurrency());
+}
 
 /// Calls job(i, worker) for every i < count, on up to `threads` threads of which the caller's is
 /// worker 0, and rethrows the first exception. No thread outlives the call, so `fork` is safe.

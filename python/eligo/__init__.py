@@ -1,8 +1,10 @@
 """Policy-gradient reinforcement learning as the textbook states it, on a fast C++ core."""
 
 from eligo import _registration
-from eligo.features import Constant, Features, Fourier, Identity, OneHot, Table, Tiles
-from eligo.functions import GaussianPolicy, SoftmaxPolicy, ValueFunction
+from eligo.features import RBF, Aggregate, Constant, Features, Fourier, Identity, OneHot, PerAction, Polynomial, Table, Tiles
+from eligo.policies import GaussianPolicy, SoftmaxPolicy
+from eligo.values import ActionValues, ValueFunction
+from eligo.returns import discounted_returns, gae, lambda_returns, n_step_returns, td_errors
 from eligo.history import History
 from eligo.learner import DivergenceWarning, Learner
 from eligo.online import ActorCritic, Reinforce
@@ -29,7 +31,7 @@ __all__ = [
     "Tiles",
     "ValueFunction",
     "VectorEnv",
-    "make_vec",
+    "make_vec", "RBF", "Aggregate", "PerAction", "Polynomial", "ActionValues", "discounted_returns", "gae", "lambda_returns", "n_step_returns", "td_errors",
 ]
 
 _registration.register()

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from eligo._simd import core
+
 Floats = NDArray[np.float64]
 show = reprlib.repr
 
@@ -57,15 +59,28 @@ def real_array(name: str, value: object) -> NDArray[Any]:
 
 def reals(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> Floats:
     """A float64 copy of finite numbers within [least, most]."""
-    array = real_array(name, value).astype(np.float64)
-    wrong = ~(np.isfinite(array) & (array >= least) & (array <= most))
-    if wrong.any():
-        allowed = "finite"
-        if math.isfinite(most):
-            allowed = f"between {least:g} and {most:g}"
-        elif math.isfinite(least):
-            allowed = f"finite and at least {least:g}"
-        raise ValueError(f"{name} must be {allowed}, got {array[wrong][0]}")
+    return within(name, real_array(name, value).astype(np.float64), least, most)
+
+
+def within(name: str, array: NDArray[Any], least: float, most: float) -> NDArray[Any]:
+    """The array itself, if all of it is finite and within [least, most]."""
+    for end in (float(array.min()), float(array.max())) if array.size else ():
+        if not (math.isfinite(end) and least <= end <= most):
+            allowed = "finite"
+            if math.isfinite(most):
+                allowed = f"between {least:g} and {most:g}"
+            elif math.isfinite(least):
+                allowed = f"finite and at least {least:g}"
+            raise ValueError(f"{name} must be {allowed}, got {end}")
+    return array
+
+
+def flags(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    """The array itself, if it holds nothing but True and False, or 1 and 0."""
+    if array.dtype != bool:
+        for part in np.nditer(array, ["external_loop", "buffered", "zerosize_ok"]):
+            if (wrong := np.extract(np.not_equal(part, 0) & np.not_equal(part, 1), part)).size:
+                raise ValueError(f"{name} must be True or False, or 1 or 0, got {wrong[0]}")
     return array
 
 
@@ -114,8 +129,4 @@ def key(seed: int, *purpose: int) -> int:
 
 def threads(value: object = None) -> int:
     """The number itself or, for None, the cores that this process may use."""
-    if value is not None:
-        return integer("threads", value, 1, MOST_THREADS)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return core.usable_cores() if value is None else integer("threads", value, 1, MOST_THREADS)

@@ -36,6 +36,10 @@ class Ranges:
 
 
 def declared(observations: Observations) -> Ranges:
+    if not np.isfinite(observations.high - observations.low).all():
+        raise ValueError(
+            f"these features need low= and high=, since {observations.space!r} is unbounded"
+        )
     return Ranges(observations.low, observations.high, np.zeros(observations.size, bool))
 
 

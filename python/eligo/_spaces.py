@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Discrete
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from eligo import _checks
 from eligo._checks import Floats
 
 # The core holds an index as a float32, which counts exactly up to here.
@@ -51,24 +50,6 @@ class Observations:
         self.states = int(space.n) if isinstance(space, Discrete) else 0
         self.low, self.high = _bounds(space)
 
-    def rows(
-        self, obs: ArrayLike, runs: int | None, per_run: bool
-    ) -> tuple[NDArray[Any], tuple[int, ...]]:
-        """`obs` as [rows, inputs] or [runs, rows, inputs], and the shape of its batch."""
-        array = _checks.real_array("obs", obs)
-        end = array.ndim - len(self.shape)
-        if end < 0 or array.shape[end:] != self.shape:
-            raise ValueError(
-                f"obs must have shape {self.shape}, or end in it for a batch, got {array.shape}"
-            )
-        if per_run is False or not _checks.switch("per_run", per_run) or runs is None:
-            return array.reshape(-1, self.size), array.shape[:end]
-        if end < 1 or len(array) != runs:
-            raise ValueError(
-                f"with per_run=True, obs must start with an axis of {runs} runs, got {array.shape}"
-            )
-        return array.reshape(runs, -1, self.size), array.shape[1:end]
-
 
 class Actions:
     """An action space: a choice among `choices`, or else a flat row of real numbers."""
@@ -85,6 +66,13 @@ class Actions:
         self.choices = int(space.n) if isinstance(space, Discrete) else 0
         self.first = int(space.start) if isinstance(space, Discrete) else None
         self.low, self.high = _bounds(space)
+
+    def bounds(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """In the shape and dtype of an action."""
+        return (
+            self.low.reshape(self.shape).astype(self.dtype),
+            self.high.reshape(self.shape).astype(self.dtype),
+        )
 
     def ranges(self) -> Floats:
         """For each part: centre, radius, low, high. Bounded parts are scaled to ±1."""

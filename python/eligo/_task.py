@@ -97,10 +97,7 @@ class Task:
             twin = self.twin
             return kernels.native_environment(twin.kind.dynamics, twin.arguments(), twin.time_limit)
         actions = self.actions
-        low, high = (
-            bound.reshape(actions.shape).astype(actions.dtype)
-            for bound in (actions.low, actions.high)
-        )
+        low, high = actions.bounds()
         limited = _has_time_limit(self.first)
         return kernels.python_environment(
             supply, inputs, self.observations.shape, actions.first, low, high, limited

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass, fields
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from eligo import _checks, _memory, _ranges
 from eligo._checks import Floats
@@ -154,6 +154,25 @@ class Table(Features):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
+class PerAction(Features):
+    """For an observation that is an `[actions, D]` matrix: x(s, a) is its row a."""
+
+    def _size(self, observations: Observations) -> int:
+        if len(observations.shape) != 2:
+            raise ValueError(
+                "features=PerAction() needs observations of shape [actions, D], "
+                f"got {observations.space!r}"
+            )
+        return observations.shape[1]
+
+    def _actions(self, observations: Observations) -> int:
+        return observations.shape[0]
+
+    def _build(self, setting: _Setting) -> core.Basis:
+        return setting.kernels.per_action(setting.origin.reshape(setting.observations.shape))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
 class _Scaled(Features):
     """Features of the inputs scaled to [0, 1]."""
 
@@ -196,6 +215,17 @@ def _bins(bins: ArrayLike) -> int | tuple[int, ...]:
     return tuple(_checks.integer("bins", b, 1, 2**16) for b in np.ravel(bins).tolist())
 
 
+def _product(counts: Floats) -> int:
+    """Their product, or some number far past every limit."""
+    return math.prod(int(count) for count in counts[counts > 1][:128])
+
+
+def _strides(sides: Floats) -> NDArray[np.uint64]:
+    """Along the first axis, for grids with these sides in C order."""
+    strides: NDArray[np.uint64] = (np.cumprod(sides[::-1], axis=0)[::-1] / sides).astype(np.uint64)
+    return strides
+
+
 def _power(base: int, exponent: int) -> int:
     """base ** exponent, or some number far past every limit."""
     return int(base ** min(exponent, 128))
@@ -223,6 +253,67 @@ class Fourier(_Scaled):
 
     def _build(self, setting: _Setting) -> core.Basis:
         return setting.kernels.fourier(self.order, setting.scaler())
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Polynomial(_Scaled):
+    """Π s_i^c_i for each c in {0, ..., degree}^inputs. The rest is as for `Fourier`."""
+
+    degree: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(degree=_checks.integer("degree", self.degree, 0, 2**16))
+
+    def _size(self, observations: Observations) -> int:
+        return _power(self.degree + 1, observations.size)
+
+    def _build(self, setting: _Setting) -> core.Basis:
+        counts = [self.degree + 1] * setting.observations.size
+        return setting.kernels.polynomial(counts, setting.scaler())
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Grid(_Scaled):
+    """One feature for each cell of a grid, with the last input varying fastest."""
+
+    bins: ArrayLike
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(bins=_bins(self.bins))
+
+    def _size(self, observations: Observations) -> int:
+        return _product(_per_input("bins", self.bins, observations))
+
+    def _given_ranges(self, observations: Observations) -> Ranges | None:
+        if self.low is None and observations.states:  # so that cells hold equally many states
+            return Ranges(observations.low - 0.5, observations.high + 0.5, np.zeros(1, bool))
+        return super()._given_ranges(observations)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Aggregate(_Grid):
+    """State aggregation: 1 for the cell of a grid that the observation is in.
+
+    `bins` is the number of cells across each input, or one number per input. `low` and `high` are
+    as for `Fourier`.
+    """
+
+    def _build(self, setting: _Setting) -> core.Basis:
+        bins = _per_input("bins", self.bins, setting.observations)
+        size, strides = self._size(setting.observations), _strides(bins[:, None])
+        offsets = np.zeros(strides.shape)
+        return setting.kernels.tiles(size, bins, bins - 0.5, offsets, strides, 0, setting.scaler())
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RBF(_Grid):
+    """A Gaussian of height 1 at the middle of each cell of `Aggregate(bins)`, with σ one cell."""
+
+    def _build(self, setting: _Setting) -> core.Basis:
+        counts = _per_input("bins", self.bins, setting.observations).astype(int).tolist()
+        return setting.kernels.rbf(counts, setting.scaler())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -259,7 +350,7 @@ class Tiles(_Scaled):
     def _tiles_each(self, observations: Observations) -> tuple[int, bool]:
         """The features of one tiling, and whether its tiles are hashed into them."""
         sides = np.sort(_per_input("bins", self.bins, observations) + 1)[::-1][: self.inputs]
-        tiles = math.prod(int(side) for side in sides[:128])
+        tiles = _product(sides)
         share = self.max_size // self.tilings
         return (tiles, False) if tiles <= share else (1 << (share.bit_length() - 1), True)
 
@@ -283,17 +374,17 @@ class Tiles(_Scaled):
         covered = self._covered(inputs)
         offsets = np.outer(2 * np.arange(inputs) + 1, np.arange(self.tilings)) % self.tilings
         if hashed:
-            strides = (_scrambled(inputs, self.tilings) >> 32 | 1) * covered.astype(np.uint64)
+            strides = _scrambled(inputs, self.tilings) >> 32 | 1
         else:
-            sides = 1 + bins[:, None] * covered
-            strides = (np.cumprod(sides[::-1], axis=0)[::-1] / sides * covered).astype(np.uint64)
+            strides = _strides(1 + bins[:, None] * covered)
+        strides[covered == 0] = 0
         hash_bits = tiles_each.bit_length() - 1 if hashed else 0
         return setting.kernels.tiles(
-            tiles_each, bins, offsets / self.tilings, strides, hash_bits, setting.scaler()
+            tiles_each, bins, bins, offsets / self.tilings, strides, hash_bits, setting.scaler()
         )
 
 
-def _scrambled(rows: int, columns: int) -> np.typing.NDArray[np.uint64]:
+def _scrambled(rows: int, columns: int) -> NDArray[np.uint64]:
     """Random-looking words that are the same in every version of NumPy."""
     return np.random.PCG64(0).random_raw((rows, columns))
 

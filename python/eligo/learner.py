@@ -17,11 +17,13 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from eligo import _checks, _chunks, _encoding, _memory, _progress
 from eligo._checks import Floats
+from eligo._function import Home
 from eligo._simd import core
 from eligo._task import EnvLike, Supply, Task
 from eligo.features import Features, default_features
-from eligo.functions import GaussianPolicy, Home, SoftmaxPolicy, ValueFunction, policy_kind
 from eligo.history import History
+from eligo.policies import GaussianPolicy, SoftmaxPolicy, policy_kind
+from eligo.values import ValueFunction
 
 # An upper bound on what a run takes up besides its weights, in bytes.
 _RUN_OVERHEAD = 4096
@@ -226,18 +228,26 @@ class Learner(ABC):
         scores = totals[:, 0] / steps if steps else totals
         return scores if self._runs else scores[0]
 
-    def predict(self, obs: ArrayLike, *, deterministic: bool = False, per_run: bool = False) -> Any:
+    def predict(
+        self,
+        obs: ArrayLike,
+        *,
+        deterministic: bool = False,
+        mask: ArrayLike | None = None,
+        per_run: bool = False,
+    ) -> Any:
         """For one observation, an action that `env.step` takes; for a batch, a batch.
 
         With `runs=R` the result starts with an axis of R, and with `per_run=True` so does `obs`.
-        It draws from a stream of its own, so learning is not disturbed.
+        `mask` is True for the actions that are allowed. It draws from a stream of its own, so learning is not disturbed.
 
         >>> import eligo
         >>> agent = eligo.ActorCritic("Pendulum-v1", seed=0)
         >>> agent.predict([1.0, 0.0, 0.0], deterministic=True)
         array([0.], dtype=float32)
         """
-        return self.actor._act(obs, deterministic, per_run)
+        with self._lock:
+            return self.actor._applier.act(obs, mask, per_run, deterministic, True)
 
     def __getitem__(self, run: int) -> Self:
         """A copy of one run, as a single learner. It goes on exactly as that run would."""
@@ -290,7 +300,7 @@ class Learner(ABC):
     def _assemble(self, supply: Supply) -> None:
         """Makes everything that changes as the learner learns."""
         encoding, actions, critic_features = self._encoding, self._task.actions, self._critic_features
-        kind = policy_kind(encoding, self._features, actions)
+        kind = policy_kind(encoding, self._features, actions, centre=True)
         self._supply = supply
         self._core = self._make_core(
             self._task.for_core(encoding.kernels, encoding.inputs, supply),
@@ -302,10 +312,10 @@ class Learner(ABC):
         self._reported = 0
         home = Home(encoding, self._runs, self._seed, self._first_run, self._threads, self._lock)
         policy = SoftmaxPolicy if actions.choices else GaussianPolicy
-        self.actor = policy(home, self._features, self._core.actor(), actions, kind)
+        self.actor = policy._at(home, self._features, actions, self._core.actor(), kind)
         self.critic = None
         if critic_features is not None:
-            self.critic = ValueFunction(home, critic_features, self._core.critic())
+            self.critic = ValueFunction._at(home, critic_features, None, self._core.critic())
         self.history = History(self._core, self._runs, self._lock)
 
     def _work(

@@ -12,7 +12,7 @@ from eligo import _checks, _memory, schedule
 from eligo._simd import core
 from eligo._task import EnvLike
 from eligo.features import Features
-from eligo.functions import ValueFunction
+from eligo.values import ValueFunction
 from eligo.learner import Learner
 from eligo.schedule import Schedule, StepSize
 

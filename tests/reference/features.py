@@ -39,3 +39,25 @@ def tiles(tilings, bins, low, high):
         return x.ravel()
 
     return features
+
+
+def polynomial(degree, low, high):
+    c = np.array(list(itertools.product(range(degree + 1), repeat=np.size(low))))
+    return lambda obs: np.prod(scaled(obs, low, high) ** c, axis=1)
+
+
+def rbf(bins, low, high):
+    bins = np.broadcast_to(bins, np.size(low))
+    centres = np.array(list(itertools.product(*[(np.arange(n) + 0.5) / n for n in bins])))
+    return lambda obs: np.exp(-0.5 * np.sum(((scaled(obs, low, high) - centres) * bins) ** 2, 1))
+
+
+def aggregate(bins, low, high):
+    bins = np.broadcast_to(bins, np.size(low))
+
+    def features(obs):
+        x = np.zeros(bins)
+        x[tuple(np.minimum(scaled(obs, low, high) * bins, bins - 1).astype(int))] = 1
+        return x.ravel()
+
+    return features

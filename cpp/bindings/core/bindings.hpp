@@ -21,9 +21,12 @@ void bind_features(py::module_& module);
 template <class T>
 void bind_policies(py::module_& module);
 template <class T>
+void bind_functions(py::module_& module);
+template <class T>
 void bind_learners(py::module_& module);
 
 void bind_vector(py::module_& module);
+void bind_returns(py::module_& module);
 
 /// Types are local, since the builds for several instruction sets all have the same ones.
 template <class Class>
@@ -74,6 +77,24 @@ std::vector<Row> to_structs(const Array<double>& array) {
   }
   return rows;
 }
+
+/// The type of an array's numbers, if it is one that can be read in place.
+inline std::optional<Matrix::Type> type_of(const py::array& array) {
+  const py::dtype dtype = array.dtype();
+  const auto is = [&]<class U>(U) { return dtype.normalized_num() == py::dtype::num_of<U>(); };
+  using enum Matrix::Type;
+  if (dtype.byteorder() == '>') return {};
+  if (is(float{})) return float32;
+  if (is(double{})) return float64;
+  if (is(bool{})) return boolean;
+  if (is(int64_t{})) return int64;
+  if (is(std::int32_t{})) return int32;
+  if (is(std::uint8_t{})) return uint8;
+  return {};
+}
+
+/// What numpy.asarray makes of an argument, which must be real numbers.
+py::array real_array(const char* name, py::handle given);
 
 /// Views an array of [rows], [rows, columns] or [runs, rows, columns]. A rare dtype is first
 /// converted, which replaces `array`.

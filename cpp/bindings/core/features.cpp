@@ -2,6 +2,9 @@
 #include "features/fourier.hpp"
 #include "features/identity.hpp"
 #include "features/one_hot.hpp"
+#include "features/per_action.hpp"
+#include "features/polynomial.hpp"
+#include "features/rbf.hpp"
 #include "features/table.hpp"
 #include "features/tiles.hpp"
 
@@ -24,12 +27,21 @@ void bind_features(py::module_& module) {
   module.def("fourier", [](size_t order, const Array<double>& ranges) -> Shared {
     return std::make_shared<Fourier<T>>(order, to_structs<Range, 3>(ranges));
   });
+  module.def("per_action", [](const Array<double>& origin) -> Shared {
+    return std::make_shared<PerAction<T>>(to_vector(origin), origin.shape(0));
+  });
+  module.def("polynomial", [](const std::vector<size_t>& counts, const Array<double>& ranges) -> Shared {
+    return std::make_shared<Product<T, Powers>>(counts, to_structs<Range, 3>(ranges));
+  });
+  module.def("rbf", [](const std::vector<size_t>& counts, const Array<double>& ranges) -> Shared {
+    return std::make_shared<Product<T, Bumps>>(counts, to_structs<Range, 3>(ranges));
+  });
   module.def("tiles",
-             [](size_t tiles_each, const Array<double>& bins, const Array<double>& offsets,
+             [](size_t tiles_each, const Array<double>& bins, const Array<double>& tops, const Array<double>& offsets,
                 const Array<uint64_t>& strides, int hash_bits,
                 const Array<double>& ranges) -> Shared {
                const Tilings tilings{static_cast<size_t>(offsets.shape(1)), tiles_each,
-                                     to_vector(bins), to_vector(offsets), to_vector(strides),
+                                     to_vector(bins), to_vector(tops), to_vector(offsets), to_vector(strides),
                                      hash_bits};
                return std::make_shared<Tiles<T>>(tilings, to_structs<Range, 3>(ranges));
              });

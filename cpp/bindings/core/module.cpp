@@ -1,17 +1,25 @@
 #include "bindings/core/bindings.hpp"
 #include "envs/inputs.hpp"
+#include "simd/threads.hpp"
 
 namespace eligo {
 
+py::array real_array(const char* name, py::handle given) {
+  auto array = py::isinstance<py::array>(given) ? py::reinterpret_borrow<py::array>(given)
+                                                : py::array::ensure(given);
+  if (array && std::string_view("fiub").find(array.dtype().kind()) != std::string_view::npos) {
+    return array;
+  }
+  const auto show = py::module_::import("reprlib").attr("repr");
+  throw py::type_error(std::string(name) + " must be an array of real numbers, got " +
+                       show(given).cast<std::string>());
+}
+
 Matrix to_matrix(py::array& array) {
   Matrix matrix;
-  const auto is = [&]<class U>(U, Matrix::Type type) {
-    matrix.type = type;
-    return py::isinstance<py::array_t<U, 0>>(array);
-  };
-  using enum Matrix::Type;
-  if (!(is(float{}, float32) || is(int64_t{}, int64) || is(std::int32_t{}, int32) ||
-        is(std::uint8_t{}, uint8) || is(bool{}, uint8) || is(double{}, float64))) {
+  if (const auto type = type_of(array)) {
+    matrix.type = *type;
+  } else {
     array = Array<double>(array);
   }
   const py::ssize_t down = array.ndim() == 3;
@@ -29,6 +37,7 @@ void bind_precision(py::module_ module) {
   bind_environments<T>(module);
   bind_features<T>(module);
   bind_policies<T>(module);
+  bind_functions<T>(module);
   bind_learners<T>(module);
 }
 
@@ -40,7 +49,9 @@ PYBIND11_MODULE(ELIGO_MODULE, module) {
   bind_class<Inputs>(module, "Inputs").def(py::init([](const Array<double>& origin, size_t states) {
     return Inputs{to_vector(origin), states};
   }));
+  module.def("usable_cores", &usable_cores);
   bind_vector(module);
+  bind_returns(module);
   bind_precision<float>(module.def_submodule("float32"));
   bind_precision<double>(module.def_submodule("float64"));
 }

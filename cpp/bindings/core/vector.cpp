@@ -23,12 +23,7 @@ struct View {
   }
 };
 
-Matrix checked_actions(const VectorSettings& settings, const py::handle& given, py::array& array) {
-  array = py::array::ensure(given);
-  if (!array || std::string_view("fiub").find(array.dtype().kind()) == std::string_view::npos) {
-    throw py::type_error("actions must be an array of real numbers, got " +
-                         std::string(py::repr(given)).substr(0, 200));
-  }
+Matrix checked_actions(const VectorSettings& settings, py::array& array) {
   const bool rows = array.ndim() > 0 && static_cast<size_t>(array.shape(0)) == settings.count;
   if (!rows || (settings.choices ? array.ndim() != 1 : array.ndim() != 2 || array.shape(1) != 1)) {
     refuse("actions must have shape (", settings.count, settings.choices ? ",)" : ", 1)", ", got ",
@@ -41,8 +36,8 @@ Matrix checked_actions(const VectorSettings& settings, const py::handle& given, 
 /// (observations and probabilities) or None.
 py::tuple step(VectorEnvironment& envs, const py::handle& given, bool with_probabilities) {
   const VectorSettings& settings = envs.settings;
-  auto array = py::reinterpret_steal<py::array>(py::handle());
-  const Matrix actions = checked_actions(settings, given, array);
+  py::array array = real_array("actions", given);
+  const Matrix actions = checked_actions(settings, array);
   const View view(envs, with_probabilities);
   std::optional<View> last;
   if (settings.autoreset == Autoreset::same_step) last.emplace(envs, with_probabilities);

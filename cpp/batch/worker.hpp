@@ -1,0 +1,119 @@
+#pragma once
+
+#include <optional>
+
+#include "envs/inputs.hpp"
+#include "models/gradient.hpp"
+#include "models/head.hpp"
+#include "policies/policy.hpp"
+
+namespace eligo {
+
+/// The arrays of one call, all with the same rows. Those with no data were not given.
+struct Rows {
+  Matrix observations, actions, mask;
+
+  size_t count() const { return observations.rows; }
+};
+
+/// A policy or value function of every run, and how to read its arguments.
+template <class T>
+struct Subject {
+  Function<T> function;
+  std::shared_ptr<const Policy<T>> policy;  ///< Null for a value function.
+  Inputs inputs, action_inputs;
+
+  /// The outputs that users see.
+  size_t outputs() const { return policy ? policy->rows() : function.outputs(); }
+  size_t weight_rows() const { return function.basis().shape.actions ? 1 : outputs(); }
+  size_t weights() const { return weight_rows() * function.features(); }
+};
+
+/// One thread's means to apply a subject to a vector of rows at a time.
+template <class T>
+struct alignas(cache_line) Worker {
+  using V = Lanes<T>;
+
+  explicit Worker(const Subject<T>& of)
+      : subject(of),
+        work(of.function.workspace()),
+        policy(of.policy ? of.policy->another(Use::reading) : nullptr),
+        observation(of.inputs.size()),
+        action(of.action_inputs.size()),
+        allowed(of.action_inputs.states),
+        results(of.outputs()) {}
+
+  /// Reads the rows that are next, and forms their features.
+  void load(const Rows& rows, size_t of_run, size_t from, size_t size) {
+    run = of_run, first = from, count = size;
+    subject.inputs.load(rows.observations, run, first, count, observation.data(), "obs");
+    if (rows.actions.data) {
+      subject.action_inputs.load(rows.actions, run, first, count, action.data(), "actions");
+      if (policy) policy->adopt(action.data());
+    }
+    masked = rows.mask.data;
+    if (masked) load_mask(rows);
+    subject.function.basis().compute(observation.data(), lanes(), work.features);
+  }
+
+  /// Goes on to the outputs, and sets the policy's distribution.
+  const V* evaluate() {
+    const V* outputs = subject.function.read(run, lanes(), work);
+    if (policy && lanes() & ~bits(policy->observe(outputs, masked ? allowed.data() : nullptr))) {
+      refuse("the policy of run ", run, " has no distribution at obs: its weights are too large");
+    }
+    return outputs;
+  }
+
+  Bits lanes() const { return first_lanes(count); }
+
+  /// One more number of each row, which must be finite; 0 in the lanes that have no row.
+  V column(const Matrix& matrix, const char* name) const {
+    V values(0);
+    matrix.read(run, first, count, 0, scalars(&values));
+    for_each_lane(bits(~finite(values)), [&](size_t lane) {
+      refuse(name, " must be finite, got ", matrix(run, first + lane, 0), " in row ", first + lane);
+    });
+    return values;
+  }
+
+  void require_allowed_actions() const {
+    for (size_t a = 0; masked && a < allowed.size(); ++a) {
+      for_each_lane(lanes() & bits((action[0] == T(a)) & (allowed[a] == T(0))), [&](size_t lane) {
+        refuse("actions must be allowed by mask, but that of row ", first + lane, " is not");
+      });
+    }
+  }
+
+  GradientSum<T>& gradient() {
+    if (!gradient_) gradient_.emplace(subject.function.basis(), subject.outputs());
+    return *gradient_;
+  }
+
+  const Subject<T>& subject;
+  Workspace<T> work;
+  std::unique_ptr<Policy<T>> policy;
+  Buffer<V> observation, action, allowed, results;
+  Random<T> random;
+  size_t run = 0, first = 0, count = 0;
+  bool masked = false;
+
+ private:
+  void load_mask(const Rows& rows) {
+    Mask<T> some(false), odd(false);
+    for (size_t a = 0; a < allowed.size(); ++a) {
+      rows.mask.read(run, first, count, a, scalars(&allowed[a]));
+      some = some | (allowed[a] == T(1));
+      odd = odd | ((allowed[a] != T(1)) & (allowed[a] != T(0)));
+    }
+    for_each_lane(lanes() & bits(odd | ~some), [&](size_t lane) {
+      refuse(bits(odd) & bit(lane) ? "mask must hold only True and False, or 1 and 0"
+                                   : "mask must allow at least one action",
+             ", and in row ", first + lane, " it does not");
+    });
+  }
+
+  std::optional<GradientSum<T>> gradient_;
+};
+
+}  // namespace eligo

@@ -1,0 +1,185 @@
+#include "bindings/core/functions.hpp"
+
+namespace eligo {
+namespace {
+
+using py::handle;
+
+/// The numbers that compute(worker) points to, `each` of them per row.
+template <class T>
+py::object map(Applier<T>& self, const Call& call, std::span<const size_t> each, auto compute) {
+  Array<T> result = call.result<T>(each);
+  T* out = result.mutable_data();
+  size_t size = 1;
+  for (size_t length : each) size *= length;
+  call.run([&] { self.reader.map(call.rows, size, out, compute); });
+  return finish(std::move(result));
+}
+
+template <class T>
+py::object act(Applier<T>& self, handle obs, handle mask, handle per_run, handle deterministic,
+               bool clipped) {
+  Call call(self.signature, obs, per_run);
+  call.take_mask(mask);
+  const bool greedy = Call::to_switch("deterministic", deterministic);
+  const auto fill = [&]<class U>(U, auto convert) {
+    Array<U> result = call.result<U>(self.signature.action);
+    call.run([&, out = result.mutable_data(), parts = self.low.size()] {
+      self.reader.act(call.rows, greedy, clipped, [&, out, parts](size_t row, size_t i, T action) {
+        out[row * parts + i] = static_cast<U>(convert(action, i));
+      });
+    });
+    return result;
+  };
+  if (self.signature.choices) {
+    const auto first = static_cast<int64_t>(self.low[0]);
+    return finish(fill(int64_t{}, [first](T action, size_t) { return first + int(action); }));
+  }
+  // The bounds again, since rounding to T may have crossed them.
+  const auto bound = [&](double action, size_t i) {
+    return clipped ? std::clamp(action, self.low[i], self.high[i]) : action;
+  };
+  if (!clipped) return fill(T{}, bound);
+  if (self.action_type.num() == py::dtype::num_of<float>()) return fill(float{}, bound);
+  return fill(double{}, bound).attr("astype")(self.action_type);
+}
+
+template <class T>
+T* zeroed(Array<T>& array) {
+  std::fill_n(array.mutable_data(), array.size(), T(0));
+  return array.mutable_data();
+}
+
+}  // namespace
+
+template <class T>
+void bind_functions(py::module_& module) {
+  using Self = Applier<T>;
+  using V = Lanes<T>;
+
+  module.def("function_bytes", [](const Basis<T>& basis, size_t outputs) {
+    const ModelShape shape{outputs, false, true};
+    return footprint<T>(basis.shape, shape).stored + block_bytes<T>(basis.shape, shape);
+  });
+
+  bind_class<Function<T>>(module, "Function")
+      .def(py::init([](std::shared_ptr<Basis<T>> basis, size_t outputs, size_t runs) {
+        return Function<T>::zeros(basis, outputs, runs);
+      }))
+      .def("get_weights",
+           [](const Function<T>& function) {
+             Array<T> weights = empty<T>({function.runs, function.rows(), function.features()});
+             function.get_weights(weights.mutable_data());
+             return weights;
+           })
+      .def("set_weights", [](const Function<T>& function, const Array<T>& weights) {
+        if (size_t(weights.size()) != function.runs * function.rows() * function.features()) {
+          refuse("weights have the wrong size");
+        }
+        function.set_weights(weights.data());
+      });
+
+  bind_class<Self>(module, "Applier")
+      .def(py::init([](const Function<T>& function, std::shared_ptr<Policy<T>> policy,
+                       const Inputs& inputs, const Inputs& action_inputs, std::optional<size_t> runs,
+                       Axes observation, Axes weights, py::array low, py::array high, uint64_t key,
+                       size_t first_run, size_t threads) {
+        std::vector<Key> keys;
+        for (size_t run = 0; run < function.runs; ++run) keys.push_back(Key{key} / (first_run + run));
+        const Signature signature{runs, observation, Axes(low.shape(), low.shape() + low.ndim()),
+                                  weights, action_inputs.states};
+        return std::make_shared<Self>(Subject<T>{function, policy, inputs, action_inputs},
+                                      std::move(keys), threads, signature, low, high);
+      }))
+      .def_property("calls", [](Self& self) { return self.reader.calls; },
+                    [](Self& self, uint64_t calls) { self.reader.calls = calls; })
+      .def("act", &act<T>)
+      .def("features",
+           [](Self& self, handle obs, handle per_run) {
+             const Call call(self.signature, obs, per_run);
+             const BasisShape& shape = self.reader.subject.function.basis().shape;
+             const size_t each[] = {shape.actions, shape.size};
+             Array<T> result = call.result<T>(std::span(each).subspan(!shape.actions), false);
+             call.run([&, out = zeroed(result)] {
+               self.reader.features(call.rows, call.per_run() ? self.reader.runs() : 1, out);
+             });
+             return result;
+           })
+      .def("values",
+           [](Self& self, handle obs, handle actions, handle mask, handle per_run) {
+             Call call(self.signature, obs, per_run);
+             call.take_mask(mask);
+             const bool chosen = !actions.is_none();
+             if (chosen) call.take_actions(actions);
+             const size_t choices = self.signature.choices;
+             return map(self, call, {&choices, choices && !chosen}, [&](Worker<T>& worker) {
+               const V* values = worker.evaluate();
+               if (!worker.masked && !chosen) return values;
+               V* out = worker.results.data();
+               for (size_t a = 0; a < choices; ++a) {
+                 out[a] = values[a];
+                 if (worker.masked) assign(worker.allowed[a] == T(0), out[a], -std::numeric_limits<T>::infinity());
+                 if (chosen) assign(worker.action[0] == T(a), out[0], out[a]);
+               }
+               return static_cast<const V*>(out);
+             });
+           })
+      .def("parameters",
+           [](Self& self, handle obs, handle mask, handle per_run) {
+             Call call(self.signature, obs, per_run);
+             call.take_mask(mask);
+             const size_t size = self.reader.subject.outputs();
+             return map(self, call, {&size, 1}, [](Worker<T>& worker) {
+               worker.evaluate();
+               worker.policy->parameters(worker.results.data());
+               return worker.results.data();
+             });
+           })
+      .def("log_prob",
+           [](Self& self, handle obs, handle actions, handle mask, handle per_run) {
+             Call call(self.signature, obs, per_run);
+             call.take_actions(actions), call.take_mask(mask);
+             return map(self, call, {}, [](Worker<T>& worker) {
+               worker.evaluate();
+               return &(worker.results[0] = worker.policy->log_probability(worker.action.data()));
+             });
+           })
+      .def("entropy",
+           [](Self& self, handle obs, handle mask, handle per_run) {
+             Call call(self.signature, obs, per_run);
+             call.take_mask(mask);
+             return map(self, call, {}, [](Worker<T>& worker) {
+               worker.evaluate();
+               return &(worker.results[0] = worker.policy->entropy());
+             });
+           })
+      .def("eligibility",
+           [](Self& self, handle obs, handle actions, handle mask, handle per_run) {
+             Call call(self.signature, obs, per_run);
+             call.take_actions(actions), call.take_mask(mask);
+             Array<T> result = call.result<T>(self.signature.weights);
+             call.run([&, out = zeroed(result)] {
+               self.reader.gradients(call.rows, out, [](Worker<T>& worker) { return Self::coefficients(worker, V(1)); });
+             });
+             return result;
+           })
+      .def("gradient",
+           [](Self& self, handle obs, handle actions, handle scale, handle mask, handle per_run) {
+             Call call(self.signature, obs, per_run);
+             if (self.reader.subject.action_inputs.size()) call.take_actions(actions);
+             call.take_mask(mask);
+             const Matrix scales = call.take("scale", scale, {}, true);
+             Array<T> result = call.total<T>(self.signature.weights);
+             call.run([&, out = result.mutable_data()] {
+               self.reader.gradient(call.rows, out, [&](Worker<T>& worker) {
+                 return Self::coefficients(worker, worker.column(scales, "scale"));
+               });
+             });
+             return result;
+           });
+}
+
+template void bind_functions<float>(py::module_&);
+template void bind_functions<double>(py::module_&);
+
+}  // namespace eligo

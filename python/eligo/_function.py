@@ -1,0 +1,160 @@
+"""What policies and value functions share: weights that multiply features."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import Space
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from eligo import _checks, _encoding, _memory, _ranges
+from eligo._encoding import Encoding
+from eligo._simd import core
+from eligo._spaces import Actions, Observations
+from eligo.features import Features, default_features
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Home:
+    """What a function shares with the others whose weights live in the same place."""
+
+    encoding: Encoding
+    runs: int | None
+    seed: int
+    first_run: int
+    threads: int
+    lock: AbstractContextManager[Any]
+
+
+class Function:
+    """With `runs=R`, every result gains a first axis of R. Inputs are shared by the runs unless
+    `per_run=True`, when all of them start with that axis too. `[B]` stands for any batch shape.
+    """
+
+    def _create(
+        self,
+        observation_space: Space[Any],
+        actions: Actions | None,
+        features: Features | None,
+        runs: int | None,
+        seed: int | None,
+        threads: int | None,
+        dtype: DTypeLike,
+    ) -> None:
+        """Makes this a function with weights of its own."""
+        runs = _checks.optional_integer("runs", runs)
+        observations = Observations(observation_space)
+        features = default_features(observations) if features is None else features
+        _encoding.checked("features", features, observations, actions.choices if actions else 0)
+        encoding = Encoding(
+            observations,
+            [features],
+            _checks.precision(dtype),
+            lambda: _ranges.declared(observations),
+            recentre=observation_space.dtype != np.float32,
+        )
+        seed, threads = _checks.seed(seed), _checks.threads(threads)
+        self._settle(Home(encoding, runs, seed, 0, threads, threading.RLock()), features, actions)
+
+    @classmethod
+    def _at(
+        cls,
+        home: Home,
+        features: Features,
+        actions: Actions | None,
+        function: core.Function | None = None,
+        kind: core.Policy | None = None,
+    ) -> Self:
+        """A learner's function: over the given weights, or else with its own."""
+        self = object.__new__(cls)
+        self._settle(home, features, actions, function, kind)
+        return self
+
+    def _settle(
+        self,
+        home: Home,
+        features: Features,
+        actions: Actions | None,
+        function: core.Function | None = None,
+        kind: core.Policy | None = None,
+    ) -> None:
+        encoding, runs = home.encoding, home.runs or 1
+        self._home, self._lock, self._features, self._actions = home, home.lock, features, actions
+        self._size = features._size(encoding.observations)
+        outputs = (actions.choices or 2 * actions.size) if actions else 1
+        shared = not actions or features._actions(encoding.observations)
+        self._each = (self._size,) if shared else (outputs, self._size)
+        self._shape = (home.runs, *self._each) if home.runs else self._each
+        self._kind = kind or self._own_kind()
+        if function is None:
+            basis = encoding.bases[features]
+            each = encoding.kernels.function_bytes(basis, outputs)
+            _memory.require(runs * each, f"runs={runs} with features={features!r}")
+            function = encoding.kernels.Function(basis, outputs, runs)
+        self._function = function
+        low, high = actions.bounds() if actions else (np.empty(0), np.empty(0))
+        origin = low.ravel() if actions and actions.choices else np.zeros(low.size)
+        self._applier = encoding.kernels.Applier(
+            function,
+            self._kind,
+            encoding.inputs,
+            core.Inputs(origin, actions.choices if actions else 0),
+            home.runs,
+            encoding.observations.shape,
+            self._each,
+            low,
+            high,
+            _checks.key(home.seed, 1),
+            home.first_run,
+            home.threads,
+        )
+
+    def _own_kind(self) -> core.Policy | None:
+        """The core's policy, for a function that is one."""
+        return None
+
+    @property
+    def runs(self) -> int | None:
+        """The number of runs, or None if results have no axis of runs."""
+        return self._home.runs
+
+    @property
+    def weights(self) -> Array:
+        """A read-only copy. To change the weights, assign them whole; the value broadcasts."""
+        with self._lock:
+            weights = self._expand(self._function.get_weights()).reshape(self._shape)
+        weights.flags.writeable = False
+        return weights
+
+    @weights.setter
+    def weights(self, value: ArrayLike) -> None:
+        dtype = self._home.encoding.dtype
+        largest = float(np.finfo(dtype).max) / 4
+        given = _checks.within("weights", _checks.real_array("weights", value), -largest, largest)
+        try:
+            weights = np.broadcast_to(given.astype(dtype), self._shape)
+        except ValueError:
+            raise ValueError(f"weights must broadcast to {self._shape}, got {given.shape}") from None
+        with self._lock:
+            self._assign(weights.reshape(self.runs or 1, -1, self._size))
+
+    def features(self, obs: ArrayLike, *, per_run: bool = False) -> Array:
+        """x(s) as `[B, D]`, or x(s, a) as `[B, actions, D]`. All runs have the same features, so
+        the result has an axis of runs only with `per_run=True`."""
+        with self._lock:
+            return self._applier.features(obs, per_run)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} on {self._features!r}, with weights {self._shape}>"
+
+    def _expand(self, stored: Array) -> Array:
+        return stored
+
+    def _assign(self, weights: Array) -> None:
+        self._function.set_weights(weights)

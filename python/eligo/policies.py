@@ -1,0 +1,199 @@
+"""Policies, with their eligibility vectors."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from gymnasium import Space
+from numpy.typing import ArrayLike, DTypeLike
+
+from eligo._encoding import Encoding
+from eligo._function import Array, Function
+from eligo._simd import core
+from eligo._spaces import Actions
+from eligo.features import Features
+
+
+class Policy(Function):
+    """The base of both policies. A `mask` is `[B, actions]` or `[actions]`: True means allowed."""
+
+    _actions: Actions
+    _kind: core.Policy
+    _discrete: ClassVar[bool]
+
+    def __init__(
+        self,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        features: Features | None = None,
+        *,
+        runs: int | None = None,
+        seed: int | None = None,
+        threads: int | None = None,
+        dtype: DTypeLike = "float32",
+    ) -> None:
+        actions = Actions(action_space)
+        if bool(actions.choices) != self._discrete:
+            raise TypeError(
+                "action_space must be Discrete for SoftmaxPolicy and a Box for GaussianPolicy, "
+                f"got {action_space!r} for {type(self).__name__}"
+            )
+        self._create(observation_space, actions, features, runs, seed, threads, dtype)
+
+    @property
+    def seed(self) -> int:
+        """The seed of `sample`: the one that was given, or the one drawn in its place."""
+        return self._home.seed
+
+    def sample(
+        self,
+        obs: ArrayLike,
+        *,
+        deterministic: bool = False,
+        mask: ArrayLike | None = None,
+        per_run: bool = False,
+    ) -> Any:
+        """An action for each observation, or the likeliest one. A Gaussian's is not clipped."""
+        with self._lock:
+            return self._applier.act(obs, mask, per_run, deterministic, False)
+
+    def log_prob(
+        self,
+        obs: ArrayLike,
+        actions: ArrayLike,
+        *,
+        mask: ArrayLike | None = None,
+        per_run: bool = False,
+    ) -> Array:
+        """ln π(actions | obs): `[B]`. It is −∞ for a masked action."""
+        with self._lock:
+            return self._applier.log_prob(obs, actions, mask, per_run)
+
+    def entropy(
+        self, obs: ArrayLike, *, mask: ArrayLike | None = None, per_run: bool = False
+    ) -> Array:
+        """`[B]`, in nats."""
+        with self._lock:
+            return self._applier.entropy(obs, mask, per_run)
+
+    def eligibility(
+        self,
+        obs: ArrayLike,
+        actions: ArrayLike,
+        *,
+        mask: ArrayLike | None = None,
+        per_run: bool = False,
+    ) -> Array:
+        """∇ ln π(actions | obs): for each of `[B]`, an array shaped like one run's `weights`."""
+        with self._lock:
+            return self._applier.eligibility(obs, actions, mask, per_run)
+
+    def gradient(
+        self,
+        obs: ArrayLike,
+        actions: ArrayLike,
+        scale: ArrayLike,
+        *,
+        mask: ArrayLike | None = None,
+        per_run: bool = False,
+    ) -> Array:
+        """Σ scale·eligibility, shaped like `weights`. `scale` is `[B]`, or one number."""
+        with self._lock:
+            return self._applier.gradient(obs, actions, scale, mask, per_run)
+
+    def _own_kind(self) -> core.Policy:
+        return policy_kind(self._home.encoding, self._features, self._actions, centre=False)
+
+    def _copy_run(self, source: Self, run: int) -> None:
+        """Takes over what `source` remembers of a run besides the core's weights."""
+        self._applier.calls = source._applier.calls
+
+
+class SoftmaxPolicy(Policy):
+    """π(a|s) ∝ exp h(s, a), with `weights` of `[actions, D]`, or `[D]` for x(s, a), starting at 0.
+
+    >>> import eligo, gymnasium
+    >>> two = gymnasium.spaces.Discrete(2)
+    >>> policy = SoftmaxPolicy(two, two, eligo.Constant())
+    >>> policy.probs(0), policy.eligibility(0, 1).ravel()
+    (array([0.5, 0.5], dtype=float32), array([-0.5,  0.5], dtype=float32))
+    """
+
+    _discrete = True
+    # An online learner stores the rows less their mean, and without the first. So that assigned
+    # weights read back exactly, they are kept here, and what was learned since is added to them.
+    _assigned: Array | None = None
+
+    def probs(
+        self, obs: ArrayLike, *, mask: ArrayLike | None = None, per_run: bool = False
+    ) -> Array:
+        """`[B, actions]`"""
+        with self._lock:
+            return self._applier.parameters(obs, mask, per_run)
+
+    def _is_centred(self) -> bool:
+        return self._kind.outputs < self._actions.choices
+
+    def _expand(self, stored: Array) -> Array:
+        if not self._is_centred():
+            return stored
+        with np.errstate(all="ignore"):  # a diverged run's weights may be infinite
+            if self._assigned is not None:
+                stored -= _centre(self._assigned)
+            learned = np.concatenate([0 - stored.sum(axis=1, keepdims=True), stored], axis=1)
+            return learned if self._assigned is None else self._assigned + learned
+
+    def _assign(self, weights: Array) -> None:
+        if self._is_centred():
+            self._assigned, weights = weights, _centre(weights)
+        super()._assign(weights)
+
+    def _copy_run(self, source: Any, run: int) -> None:
+        super()._copy_run(source, run)
+        if source._assigned is not None:
+            self._assigned = source._assigned[run : run + 1].copy()
+
+
+def _centre(weights: Array) -> Array:
+    mean = weights.mean(axis=1, keepdims=True, dtype=np.float64)
+    centred: Array = (weights[:, 1:] - mean).astype(weights.dtype)
+    return centred
+
+
+class GaussianPolicy(Policy):
+    """Each of an action's n parts is normal, with its mean and ln σ linear in the features.
+
+    Its `weights` are `[2n, D]`, starting at 0: the rows of the means, then those of ln σ. Both are
+    in units in which a bounded part runs from −1 to 1. Actions, `mean`, `std` and densities are in
+    the units of the action space.
+
+    >>> import eligo, gymnasium
+    >>> torque = gymnasium.spaces.Box(0, 4, (1,))
+    >>> policy = GaussianPolicy(gymnasium.spaces.Discrete(2), torque, eligo.Constant())
+    >>> policy.mean(0), policy.std(0)
+    (array([2.], dtype=float32), array([2.], dtype=float32))
+    """
+
+    _discrete = False
+
+    def mean(self, obs: ArrayLike, *, per_run: bool = False) -> Array:
+        """`[B, *action_space.shape]`"""
+        return self._parameter(obs, per_run, 0)
+
+    def std(self, obs: ArrayLike, *, per_run: bool = False) -> Array:
+        """`[B, *action_space.shape]`"""
+        return self._parameter(obs, per_run, 1)
+
+    def _parameter(self, obs: ArrayLike, per_run: bool, which: int) -> Array:
+        with self._lock:
+            both = self._applier.parameters(obs, None, per_run)
+        return np.split(both, 2, axis=-1)[which].reshape(both.shape[:-1] + self._actions.shape).copy()
+
+
+def policy_kind(encoding: Encoding, features: Features, actions: Actions, centre: bool) -> core.Policy:
+    """With `centre`, a softmax stores one row fewer where it can."""
+    if not actions.choices:
+        return encoding.kernels.gaussian(actions.ranges())
+    centre = centre and actions.choices > 1 and not features._actions(encoding.observations)
+    return encoding.kernels.softmax(actions.choices, centre)
