@@ -6,14 +6,13 @@ episodes. gymnax works in float32, and the others in float64.
 
 import itertools
 
+import eligo
 import envpool
 import gymnasium
 import gymnax
 import jax
 import numpy as np
 from harness import compare, comparison_header, main, one_core
-
-import eligo
 
 SIZES = (1, 64, 4096, 65536)
 CLASSIC = ["CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Acrobot-v1", "Pendulum-v1"]

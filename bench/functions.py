@@ -1,7 +1,7 @@
 """Times policies and value functions beside the same in NumPy and in jitted JAX, on one core.
 
-All sides work in float32, with 4 inputs or 500 states, and 3 actions. JAX's arrays are on its device
-beforehand. Sparse features are gathered and scattered by index, never made dense.
+All sides work in float32, with 4 inputs or 500 states, and 3 actions. JAX's arrays are on its
+device beforehand. Sparse features are gathered and scattered by index, never made dense.
 """
 
 import itertools
@@ -9,13 +9,12 @@ import os
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+import eligo
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 from harness import compare, comparison_header, main, one_core
-
-import eligo
 
 SIZES = (1, 64, 4096, 65536)
 BOX, STATES, ACTIONS = Box(-1, 1, (4,)), Discrete(500), 3
@@ -24,7 +23,11 @@ TABLE = np.random.default_rng(0).standard_normal((500, 32), f32)
 GRID = np.array(list(itertools.product(range(4), repeat=4)), f32)
 WAVES = f32(np.pi) * GRID.T
 OFFSETS = (np.outer(np.arange(16), [1, 3, 5, 7]) % 16 / 16).astype(f32)
-FIRST_TILES, TILE_STRIDES, CELL_STRIDES = np.arange(16) * 625, 5 ** np.arange(3, -1, -1), 8 ** np.arange(3, -1, -1)
+FIRST_TILES, TILE_STRIDES, CELL_STRIDES = (
+    np.arange(16) * 625,
+    5 ** np.arange(3, -1, -1),
+    8 ** np.arange(3, -1, -1),
+)
 
 
 def unit(xp, obs):
@@ -51,7 +54,11 @@ def bumps(xp, obs):
 
 # For each: the space, eligo's basis, and a function that gives dense features or active indices.
 BASES = {
-    "Identity": (BOX, eligo.Identity(), lambda xp, o: xp.concatenate([o, xp.ones_like(o[:, :1])], 1)),
+    "Identity": (
+        BOX,
+        eligo.Identity(),
+        lambda xp, o: xp.concatenate([o, xp.ones_like(o[:, :1])], 1),
+    ),
     "OneHot": (STATES, eligo.OneHot(), lambda xp, o: o[:, None]),
     "Table": (STATES, eligo.Table(TABLE), lambda xp, o: xp.asarray(TABLE)[o]),
     "Aggregate(8)": (
@@ -71,7 +78,7 @@ BASES = {
 
 
 def peer(xp, features):
-    """The four calls, as functions of weights [D, actions], w [D], obs, actions, scale and noise."""
+    """The four calls, as functions of their arrays. theta is [D, actions]."""
 
     def linear(x, weights):
         if x.dtype.kind == "f":
@@ -107,7 +114,11 @@ def calls(space, basis, features, size):
     value = eligo.ValueFunction(space, basis, threads=1)
     policy.weights = rng.normal(size=policy.weights.shape) / 4
     value.weights = rng.normal(size=value.weights.shape)
-    obs = rng.integers(500, size=size) if space is STATES else rng.uniform(-1, 1, (size, 4)).astype(f32)
+    obs = (
+        rng.integers(500, size=size)
+        if space is STATES
+        else rng.uniform(-1, 1, (size, 4)).astype(f32)
+    )
     actions, scale = rng.integers(ACTIONS, size=size), rng.standard_normal(size, f32)
     theta, w = policy.weights.T.copy(), value.weights
     probs, sample, gradient, values = peer(np, features)

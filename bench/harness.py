@@ -81,7 +81,14 @@ def compare(name, size, ours, peers):
     """Prints microseconds per call, and returns the fastest peer's seconds and ours."""
     times = {peer: seconds_per_call(call) for peer, call in peers.items()}
     fastest, own = min(times, key=times.get), seconds_per_call(ours)
-    row(name, size, f"{own * 1e6:.3g}", f"{times[fastest] * 1e6:.3g}", fastest, f"{times[fastest] / own:.1f}×")
+    row(
+        name,
+        size,
+        f"{own * 1e6:.3g}",
+        f"{times[fastest] * 1e6:.3g}",
+        fastest,
+        f"{times[fastest] / own:.1f}×",
+    )
     return times[fastest], own
 
 

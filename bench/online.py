@@ -12,10 +12,9 @@ import sys
 os.environ["NUMBA_NUM_THREADS"] = "1"
 
 import baselines
+import eligo
 import numpy as np
 from harness import best_of, header, main, one_core, row
-
-import eligo
 
 RUNS = (1, 30, 50, 128)
 STEPS, STEPS_OF_ONE_RUN = 40_000, 400_000

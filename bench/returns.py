@@ -7,15 +7,23 @@ as many bytes into a new array, or at the peer's speed where that takes under 10
 from functools import partial
 
 import baselines
+import eligo
 import jax
 import jax.numpy as jnp
 import numba
 import numpy as np
 from harness import header, main, one_core, row, seconds_per_call
 
-import eligo
-
-SHAPES = [(128, 1), (128, 8), (128, 64), (2048, 1), (2048, 64), (128, 4096), (2048, 4096), (10**6, 1)]
+SHAPES = [
+    (128, 1),
+    (128, 8),
+    (128, 64),
+    (2048, 1),
+    (2048, 64),
+    (128, 4096),
+    (2048, 4096),
+    (10**6, 1),
+]
 GAMMA, LAM, N = np.float32(0.99), np.float32(0.95), 5
 f32 = np.float32
 
@@ -109,13 +117,17 @@ def sides(r, v, next_v, ended, cut):
             17,
         ),
         "n_step_returns": (
-            lambda: eligo.n_step_returns(r, next_v, n=N, gamma=0.99, terminated=ended, truncated=cut),
+            lambda: eligo.n_step_returns(
+                r, next_v, n=N, gamma=0.99, terminated=ended, truncated=cut
+            ),
             lambda: numba_n_step(r, next_v, ended, cut, N, GAMMA),
             jax_n_step,
             14,
         ),
         "lambda_returns": (
-            lambda: eligo.lambda_returns(r, next_v, gamma=0.99, lam=0.95, terminated=ended, truncated=cut),
+            lambda: eligo.lambda_returns(
+                r, next_v, gamma=0.99, lam=0.95, terminated=ended, truncated=cut
+            ),
             lambda: numba_lambda(r, next_v, ended, cut, GAMMA, LAM),
             jax_lambda,
             14,

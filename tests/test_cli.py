@@ -1,8 +1,7 @@
 import re
 
-import pytest
-
 import eligo
+import pytest
 from eligo.cli import main
 
 
@@ -25,7 +24,8 @@ def test_train_takes_one_run_and_a_flat_curve(capsys):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"), [(["Cartpole-v1"], "CartPole"), (["Taxi-v4", "--steps", "0"], "--steps")]
+    ("arguments", "message"),
+    [(["Cartpole-v1"], "CartPole"), (["Taxi-v4", "--steps", "0"], "--steps")],
 )
 def test_a_mistake_is_one_line(capsys, arguments, message):
     assert main(["train", *arguments]) == 2

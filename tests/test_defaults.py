@@ -1,11 +1,10 @@
 """The learners work untuned, and give the book's results."""
 
+import eligo
 import gymnasium
 import numpy as np
 import pytest
 from toys import Sign
-
-import eligo
 
 THRESHOLDS = {
     "CartPole-v1": 475,
@@ -47,7 +46,9 @@ def test_reinforce_solves_cartpole():
 @pytest.mark.parametrize("features", [None, eligo.Identity(), eligo.Fourier(1), eligo.Constant()])
 @pytest.mark.parametrize("env_id", THRESHOLDS)
 def test_the_automatic_step_sizes_do_not_diverge(env_id, features, learner):
-    traces = {"lam": [0, 0.5, 0.9, 0.9, 0.95, 0.95, 0.99, 1]} if learner is eligo.ActorCritic else {}
+    traces = (
+        {"lam": [0, 0.5, 0.9, 0.9, 0.95, 0.95, 0.99, 1]} if learner is eligo.ActorCritic else {}
+    )
     agent = learner(env_id, features=features, runs=8, seed=0, **traces)
     assert not agent.learn(60_000).diverged.any()
     assert np.abs(agent.critic.weights).max() < 1e4

@@ -5,13 +5,12 @@ import signal
 import threading
 import time
 
+import eligo
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from toys import Drift
-
-import eligo
 
 learners = pytest.mark.parametrize("learner", [eligo.ActorCritic, eligo.Reinforce])
 WRONG = (ValueError, TypeError)
@@ -120,7 +119,7 @@ def test_a_wrong_call_says_what_is_wrong(call, message):
     ],
 )
 def test_a_request_too_large_for_memory_is_refused(call):
-    with pytest.raises(MemoryError, match="would take .* GiB"):
+    with pytest.raises(MemoryError, match=r"would take .* GiB"):
         call()
 
 
@@ -129,7 +128,9 @@ def test_a_request_too_large_for_memory_is_refused(call):
 @pytest.mark.parametrize(
     ("env_id", "name"), [("CartPole-v1", "critic_lr"), ("Pendulum-v1", "actor_lr")]
 )
-def test_a_diverged_run_is_stopped_and_reported_and_the_others_go_on(learner, features, env_id, name):
+def test_a_diverged_run_is_stopped_and_reported_and_the_others_go_on(
+    learner, features, env_id, name
+):
     def trained(middle):
         agent = learner(env_id, features=features, runs=3, seed=0, **{name: [1e-8, middle, 1e-8]})
         agent.learn(5000)

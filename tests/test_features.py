@@ -1,11 +1,10 @@
+import eligo
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import features as reference
-
-import eligo
 
 SCALED = {
     "fourier": lambda n, **bounds: eligo.Fourier(n, **bounds),
@@ -40,7 +39,9 @@ def test_each_basis_is_its_formula(name, inputs, size, tilings, declared, dtype,
         basis, x = SCALED[name](size, **bounds), getattr(reference, name)(size, low, high)
     obs = rng.uniform(-4, 6, (19, inputs))
     ours = features_of(basis, space, obs, dtype)
-    assert np.allclose(ours, [x(o) for o in obs], rtol=0, atol=2e-5 if dtype == "float32" else 1e-13)
+    assert np.allclose(
+        ours, [x(o) for o in obs], rtol=0, atol=2e-5 if dtype == "float32" else 1e-13
+    )
 
 
 def test_bins_may_differ_by_input():

@@ -1,12 +1,11 @@
 """Policies and value functions as building blocks."""
 
+import eligo
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-import eligo
 
 RNG = np.random.default_rng(0)
 BOX = Box(-1, 2, (3,), np.float64)
@@ -199,7 +198,10 @@ def test_a_learners_actor_and_critic_are_these_objects():
         (lambda p: p.probs("0"), "obs must be an array of real numbers"),
         (lambda p: p.probs(0, per_run=1), "per_run must be True or False"),
         (lambda p: eligo.SoftmaxPolicy(BOX, BOX), "action_space must be Discrete"),
-        (lambda p: eligo.GaussianPolicy(BOX, BOX).entropy([0, 0, 0], mask=[1]), "only for Discrete"),
+        (
+            lambda p: eligo.GaussianPolicy(BOX, BOX).entropy([0, 0, 0], mask=[1]),
+            "only for Discrete",
+        ),
         (lambda p: eligo.ActionValues(BOX, BOX), "action_space must be Discrete"),
         (lambda p: eligo.ValueFunction(*PER_ACTION[0]), "observation alone"),
     ],

@@ -1,11 +1,10 @@
 import csv
 
+import eligo
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from toys import Script
-
-import eligo
 
 EPISODES = [(0, 2), "terminated"], [(0, 1), (0, 1), (0, 4), "truncated"], [(0, 3)] * 9 + ["both"]
 

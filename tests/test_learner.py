@@ -1,12 +1,11 @@
 """The members that every learner has."""
 
+import eligo
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 from toys import Drift, Recorder, Script
-
-import eligo
 
 learners = pytest.mark.parametrize("learner", [eligo.ActorCritic, eligo.Reinforce])
 

@@ -1,5 +1,6 @@
 """The online learners make the book's updates: replaying their steps gives their weights."""
 
+import eligo
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
@@ -10,8 +11,6 @@ from reference import online
 from reference.online import Automatic, Given, Step
 from reference.policies import Gaussian, Softmax
 from toys import Drift, Recorder, Script
-
-import eligo
 
 TABLE = np.random.default_rng(0).normal(size=(6, 19)) / 4
 
@@ -227,7 +226,9 @@ def test_a_gaussian_learns_from_its_sample_and_the_environment_gets_it_clipped()
             spin -= 0.05 * (15 * np.sin(angle) + 3 * torque)
             reward = -(angle**2 + 0.1 * spin**2 + 0.001 * torque**2)
             obs = [np.cos(angle), np.sin(angle), spin]
-            steps.append(Step(obs, action, reward, state["rollout.observation"], False, t % 12 == 11))
+            steps.append(
+                Step(obs, action, reward, state["rollout.observation"], False, t % 12 == 11)
+            )
         assert any(abs(step.action[0]) > 1 for step in steps)
         online.actor_critic(twins[run], steps, 0.9)
         assert_replayed(agent, twins[run], run)

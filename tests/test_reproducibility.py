@@ -5,14 +5,13 @@ import os
 import subprocess
 import sys
 
+import eligo
 import gymnasium
 import numpy as np
 import pytest
+from eligo import _simd
 from hypothesis import given
 from hypothesis import strategies as st
-
-import eligo
-from eligo import _simd
 
 PER_ACTION = eligo.Table(np.random.default_rng(0).normal(size=(16, 4, 5)))
 CASES = [
@@ -32,7 +31,12 @@ cases = pytest.mark.parametrize(("learner", "env", "settings"), CASES)
 
 def bits(agent):
     """All that a single learner shows."""
-    arrays = [agent.actor.weights, agent.history.returns, agent.history.lengths, agent.history.steps]
+    arrays = [
+        agent.actor.weights,
+        agent.history.returns,
+        agent.history.lengths,
+        agent.history.steps,
+    ]
     arrays += [] if agent.critic is None else [agent.critic.weights]
     return [array.tobytes() for array in arrays]
 
@@ -92,7 +96,9 @@ def test_a_value_per_run_gives_the_runs_of_separate_learners():
     mixed = trained(eligo.ActorCritic, "CartPole-v1", settings, 2000, runs=3)
     for k in range(3):
         own = {name: values[k] for name, values in settings.items()}
-        assert bits(mixed[k]) == bits(trained(eligo.ActorCritic, "CartPole-v1", own, 2000, runs=3)[k])
+        assert bits(mixed[k]) == bits(
+            trained(eligo.ActorCritic, "CartPole-v1", own, 2000, runs=3)[k]
+        )
 
 
 def test_an_environment_in_python_is_seeded_too():

@@ -1,13 +1,12 @@
 import os
 import tracemalloc
 
+import eligo
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import returns as reference
-
-import eligo
 
 
 @pytest.mark.parametrize(
@@ -42,7 +41,9 @@ def steps(shape, seed=0, dtype=np.float64, ends=0.1):
     return *rng.normal(size=(3, *shape)).astype(dtype), *(rng.random((2, *shape)) < ends)
 
 
-def everything(rewards, values, next_values, terminated, truncated, gamma=0.9, lam=0.8, n=4, axis=0):
+def everything(
+    rewards, values, next_values, terminated, truncated, gamma=0.9, lam=0.8, n=4, axis=0
+):
     flags = {"gamma": gamma, "terminated": terminated, "truncated": truncated, "axis": axis}
     return [
         eligo.discounted_returns(rewards, **flags),
@@ -65,7 +66,9 @@ def everything(rewards, values, next_values, terminated, truncated, gamma=0.9, l
     arrays=st.booleans(),
     seed=st.integers(0, 999),
 )
-def test_returns_are_the_sums_of_their_definitions(length, others, axis, n, dtype, ends, arrays, seed):
+def test_returns_are_the_sums_of_their_definitions(
+    length, others, axis, n, dtype, ends, arrays, seed
+):
     shape = (length, *others)
     r, v, next_v, *flags = steps(shape, seed, dtype, ends)
     gamma, lam = np.random.default_rng(seed).random((2, *shape) if arrays else 2)
@@ -79,7 +82,9 @@ def test_returns_are_the_sums_of_their_definitions(length, others, axis, n, dtyp
         reference.gae(r, v, next_v, g, l, *flags),
     ]
     axis %= len(shape)
-    moved = [np.moveaxis(a, 0, axis) if np.ndim(a) else a for a in (r, v, next_v, *flags, gamma, lam)]
+    moved = [
+        np.moveaxis(a, 0, axis) if np.ndim(a) else a for a in (r, v, next_v, *flags, gamma, lam)
+    ]
     for ours, theirs in zip(everything(*moved, n, axis - len(shape)), expected, strict=True):
         assert ours.dtype == dtype
         tolerance = 1e-5 if dtype == np.float32 else 1e-12
@@ -158,7 +163,10 @@ def test_the_value_after_a_termination_is_never_used():
 @pytest.mark.parametrize(
     ("wrong", "message"),
     [
-        ({"values": np.zeros((8, 1))}, r"values must have the shape of rewards, \(8,\), got \(8, 1\)"),
+        (
+            {"values": np.zeros((8, 1))},
+            r"values must have the shape of rewards, \(8,\), got \(8, 1\)",
+        ),
         ({"values": None}, "values must be real numbers"),
         ({"next_values": None}, "next_values must be real numbers"),
         ({"rewards": np.array([0, 0, np.nan, 0] * 2)}, r"rewards must be finite, got nan at \[2\]"),

@@ -1,5 +1,6 @@
 """The native environments, in lockstep with Gymnasium's."""
 
+import eligo
 import gymnasium
 import numpy as np
 import pytest
@@ -8,8 +9,6 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import vector as wrappers
 from hypothesis import given
 from hypothesis import strategies as st
-
-import eligo
 
 LAKE = ["SFFH", "FHFS", "FFFG"]
 TWINS = [
@@ -117,7 +116,9 @@ def test_any_seed_gives_numpys_stream(seed):
 def test_reset_options_and_lists_of_seeds_are_gymnasiums(env_id, options):
     ours, theirs = pair(env_id, 3, max_episode_steps=4)
     for seed in ([9, 2, 7], [None, 4, None], None):
-        assert_same(ours.reset(seed=seed, options=options), theirs.reset(seed=seed, options=options))
+        assert_same(
+            ours.reset(seed=seed, options=options), theirs.reset(seed=seed, options=options)
+        )
         for _ in range(6):
             actions = np.ones_like(ours.action_space.sample())
             assert_same(ours.step(actions), theirs.step(actions))

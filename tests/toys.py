@@ -76,7 +76,9 @@ class Sign(gymnasium.Env):
     action_space = Discrete(2)
 
     def __init__(self, low, high, middle, radius, dtype=np.float64):
-        self.observation_space = Box(np.array([low, 7], dtype), np.array([high, 7], dtype), None, dtype)
+        self.observation_space = Box(
+            np.array([low, 7], dtype), np.array([high, 7], dtype), None, dtype
+        )
         self.middle, self.radius = middle, radius
 
     def reset(self, *, seed=None, options=None):

@@ -68,9 +68,8 @@ class Evaluation {
         whole.actor_.basis().compute(rollout.observation(), playing, work.features);
         const V* outputs = whole.actor_.read(run, playing, work);
         if (const Bits lost = playing & ~bits(policy->observe(outputs))) {
-          for_each_lane(lost, [&](size_t lane) {
-            finish(lane, std::numeric_limits<double>::quiet_NaN());
-          });
+          for_each_lane(
+              lost, [&](size_t lane) { finish(lane, std::numeric_limits<double>::quiet_NaN()); });
           continue;
         }
         const Mask<T> which = mask<T>(playing);

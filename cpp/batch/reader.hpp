@@ -26,7 +26,8 @@ class Reader {
   /// Writes `size` numbers per row: those that compute(worker) points to.
   void map(const Rows& rows, size_t size, T* out, auto compute) {
     for_each_group(rows, [&](Worker<T>& worker) {
-      store(compute(worker), size, worker.count, out + (worker.run * rows.count() + worker.first) * size);
+      store(compute(worker), size, worker.count,
+            out + (worker.run * rows.count() + worker.first) * size);
     });
   }
 
@@ -41,7 +42,8 @@ class Reader {
       } else {
         if (worker.first % rows_per_job == 0) {
           const Key key = keys_[worker.run] / call;
-          for (size_t lane = 0; lane < count; ++lane) worker.random.seed(lane, key / (worker.first + lane));
+          for (size_t lane = 0; lane < count; ++lane)
+            worker.random.seed(lane, key / (worker.first + lane));
         }
         worker.policy->sample(worker.random, Mask<T>(true), worker.action.data());
       }
@@ -82,7 +84,7 @@ class Reader {
   /// Their sum over the rows. It is formed in shards that are added in order, on any threads.
   void gradient(const Rows& rows, T* out, auto coefficients) {
     const size_t weights = subject.weights();
-    const size_t shard = ceil_div(std::max(weights, 4 * rows_per_job), width<T>) * width<T>;
+    const size_t shard = ceil_div(std::max(weights, 4 * rows_per_job), feed_rows) * feed_rows;
     const size_t shards = ceil_div(rows.count(), shard), threads = hire(runs() * rows.count());
     const auto sum = [&](Worker<T>& worker, size_t run, size_t first) -> std::vector<double>& {
       GradientSum<T>& gradient = worker.gradient();
@@ -103,9 +105,11 @@ class Reader {
       std::vector<double> total(weights);
       for (size_t first = 0; first < shards; first += threads) {
         const size_t count = std::min(threads, shards - first);
-        parallel_for(count, threads, [&](size_t i, size_t) { sum(*workers_[i], run, (first + i) * shard); });
+        parallel_for(count, threads,
+                     [&](size_t i, size_t) { sum(*workers_[i], run, (first + i) * shard); });
         for (size_t i = 0; i < count; ++i) {
-          std::ranges::transform(total, workers_[i]->gradient().total(), total.begin(), std::plus{});
+          std::ranges::transform(total, workers_[i]->gradient().total(), total.begin(),
+                                 std::plus{});
         }
       }
       std::ranges::copy(total, out + run * weights);
@@ -124,7 +128,8 @@ class Reader {
     return threads;
   }
 
-  static void visit(Worker<T>& worker, const Rows& rows, size_t run, size_t first, size_t last, auto use) {
+  static void visit(Worker<T>& worker, const Rows& rows, size_t run, size_t first, size_t last,
+                    auto use) {
     const auto mode = FloatMode::flushing();
     for (; first < last; first += width<T>) {
       worker.load(rows, run, first, std::min(width<T>, last - first));

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "envs/inputs.hpp"
+#include "batch/feed.hpp"
 #include "models/gradient.hpp"
 #include "models/head.hpp"
 #include "policies/policy.hpp"
@@ -46,9 +46,9 @@ struct alignas(cache_line) Worker {
   /// Reads the rows that are next, and forms their features.
   void load(const Rows& rows, size_t of_run, size_t from, size_t size) {
     run = of_run, first = from, count = size;
-    subject.inputs.load(rows.observations, run, first, count, observation.data(), "obs");
+    observation.next(rows.observations, run, first, count, subject.inputs, "obs");
     if (rows.actions.data) {
-      subject.action_inputs.load(rows.actions, run, first, count, action.data(), "actions");
+      action.next(rows.actions, run, first, count, subject.action_inputs, "actions");
       if (policy) policy->adopt(action.data());
     }
     masked = rows.mask.data;
@@ -68,9 +68,9 @@ struct alignas(cache_line) Worker {
   Bits lanes() const { return first_lanes(count); }
 
   /// One more number of each row, which must be finite; 0 in the lanes that have no row.
-  V column(const Matrix& matrix, const char* name) const {
-    V values(0);
-    matrix.read(run, first, count, 0, scalars(&values));
+  V column(const Matrix& matrix, const char* name) {
+    numbers_.next(matrix, run, first);
+    const V values = only(mask<T>(lanes()), numbers_[0]);
     for_each_lane(bits(~finite(values)), [&](size_t lane) {
       refuse(name, " must be finite, got ", matrix(run, first + lane, 0), " in row ", first + lane);
     });
@@ -93,16 +93,17 @@ struct alignas(cache_line) Worker {
   const Subject<T>& subject;
   Workspace<T> work;
   std::unique_ptr<Policy<T>> policy;
-  Buffer<V> observation, action, allowed, results;
+  Feed<T> observation, action, allowed;
+  Buffer<V> results;
   Random<T> random;
   size_t run = 0, first = 0, count = 0;
   bool masked = false;
 
  private:
   void load_mask(const Rows& rows) {
+    allowed.next(rows.mask, run, first);
     Mask<T> some(false), odd(false);
     for (size_t a = 0; a < allowed.size(); ++a) {
-      rows.mask.read(run, first, count, a, scalars(&allowed[a]));
       some = some | (allowed[a] == T(1));
       odd = odd | ((allowed[a] != T(1)) & (allowed[a] != T(0)));
     }
@@ -113,6 +114,7 @@ struct alignas(cache_line) Worker {
     });
   }
 
+  Feed<T> numbers_{1};
   std::optional<GradientSum<T>> gradient_;
 };
 

@@ -31,7 +31,8 @@ struct Finite {
     V reward(0);
     Bits terminated = 0;
     for_each_lane(uniform.lanes, [&](size_t lane) {
-      const auto& outcome = mdp.sample(at(from, lane) * mdp.actions + at(choice, lane), at(u, lane));
+      const auto& outcome =
+          mdp.sample(at(from, lane) * mdp.actions + at(choice, lane), at(u, lane));
       at(state[0], lane) = T(outcome.next), at(state[1], lane) = T(outcome.probability);
       at(reward, lane) = T(outcome.reward);
       terminated |= Bits{outcome.terminated} << lane;

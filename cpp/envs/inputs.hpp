@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "simd/matrix.hpp"
+#include "simd/lanes.hpp"
 
 namespace eligo {
 
@@ -37,21 +37,6 @@ struct Inputs {
              " for input ", i);
     }
     return static_cast<T>(input);
-  }
-
-  /// The same for `count` rows at once, one in each lane.
-  template <class T>
-  void load(const Matrix& obs, size_t run, size_t first, size_t count, Lanes<T>* out, const char* what) const {
-    for (size_t i = 0; i < size(); ++i) obs.read(run, first, count, i, scalars(out + i), origin[i]);
-    Mask<T> sound(true);
-    for (size_t i = 0; i < size(); ++i) sound = sound & finite(out[i]);
-    if (states) sound = (out[0] >= T(0)) & (out[0] < T(states));
-    // A fraction could be lost in rounding to T, so states given as floats are checked one by one.
-    const bool fractions = obs.type == Matrix::Type::float32 || obs.type == Matrix::Type::float64;
-    if (!(first_lanes(count) & ~bits(sound)) && !(states && fractions)) return;
-    for (size_t row = first; row < first + count; ++row) {
-      for (size_t i = 0; i < size(); ++i) encode<T>(obs(run, row, i), i, what);
-    }
   }
 };
 

@@ -144,14 +144,16 @@ class NativeVector final : public VectorEnvironment {
     for (size_t env = 0; !all(all_allowed) && env < settings.count; ++env) {
       const double action = scalars(actions_.data())[env];
       if (all(allowed(V(action)))) continue;
-      if (!settings.choices) refuse("actions must be finite, got ", action, " for environment ", env);
+      if (!settings.choices)
+        refuse("actions must be finite, got ", action, " for environment ", env);
       refuse("actions must be whole numbers from 0 to ", settings.choices - 1, ", got ", action,
              " for environment ", env);
     }
     for (size_t g = 0; settings.autoreset == Autoreset::disabled && g < groups(); ++g) {
       if (!ended_[g]) continue;
-      refuse("environment ", g * lanes + std::countr_zero(ended_[g]), " has ended its episode: with ",
-             "autoreset disabled, call reset(options={'reset_mask': terminated | truncated}) first");
+      refuse(
+          "environment ", g * lanes + std::countr_zero(ended_[g]), " has ended its episode: with ",
+          "autoreset disabled, call reset(options={'reset_mask': terminated | truncated}) first");
     }
   }
 
@@ -208,10 +210,14 @@ class NativeVector final : public VectorEnvironment {
     const auto write = [&]<class U>(U) {
       put<inputs>(static_cast<U*>(sight.observations) + g * lanes * inputs, size(g), [&](U* out) {
         const auto rows = to_rows(seen);
-        for (size_t i = 0; i < lanes * inputs; ++i) out[i] = static_cast<U>(scalars(rows.data())[i]);
+        for (size_t i = 0; i < lanes * inputs; ++i)
+          out[i] = static_cast<U>(scalars(rows.data())[i]);
       });
     };
-    if (inputs == 1 && settings.discrete) write(int64_t{}); else write(float{});
+    if (inputs == 1 && settings.discrete)
+      write(int64_t{});
+    else
+      write(float{});
     if (!sight.detail) return;
     put(sight.detail + g * lanes, size(g),
         [&](double* out) { groups_[g].state.back().store_unaligned(out); });
@@ -220,7 +226,8 @@ class NativeVector final : public VectorEnvironment {
   /// Lets `write` fill N numbers for every lane, of which only the lanes in use reach `out`.
   template <size_t N = 1, class U>
   static void put(U* out, size_t used, auto write) {
-    if (used == lanes) [[likely]] return write(out);
+    if (used == lanes) [[likely]]
+      return write(out);
     U all[lanes * N];
     write(all);
     for (size_t i = 0; i < used * N; ++i) out[i] = all[i];

@@ -30,6 +30,7 @@ class Features {
  public:
   Features(const BasisShape& shape, size_t lanes)
       : stride_(stride(shape)),
+        active_stride_(shape.extent == 1 ? 1 : stride_ * width<T>),
         values_(shape.layout == Layout::columns ? shape.size : stride_ * lanes),
         scratch_(shape.scratch) {}
 
@@ -45,15 +46,20 @@ class Features {
   const V* columns() const { return values_.data(); }
   V* row(size_t lane) { return values_.data() + lane * stride_; }
   const V* row(size_t lane) const { return values_.data() + lane * stride_; }
-  Word<T>* active(size_t lane) { return reinterpret_cast<Word<T>*>(row(lane)); }
-  const Word<T>* active(size_t lane) const { return reinterpret_cast<const Word<T>*>(row(lane)); }
+  /// Where only one feature is active, those of all lanes make up one vector.
+  Word<T>* active(size_t lane) {
+    return reinterpret_cast<Word<T>*>(row(0)) + lane * active_stride_;
+  }
+  const Word<T>* active(size_t lane) const {
+    return reinterpret_cast<const Word<T>*>(row(0)) + lane * active_stride_;
+  }
   V* scratch() { return scratch_.data(); }
 
   /// ‖x‖², or its mean over the inputs where it hardly varies. It scales the automatic steps.
   V squared_norm = V(1);
 
  private:
-  size_t stride_;
+  size_t stride_, active_stride_;
   Buffer<V> values_, scratch_;
 };
 
@@ -69,7 +75,8 @@ template <class T>
 [[gnu::always_inline]] inline void turn_to_rows(size_t count, Bits lanes, auto column, auto put) {
   for (size_t first = 0; first < count; first += width<T>) {
     std::array<Lanes<T>, width<T>> block;
-    unrolled<width<T>>([&](auto i) { block[i] = first + i < count ? column(first + i) : Lanes<T>(0); });
+    unrolled<width<T>>(
+        [&](auto i) { block[i] = first + i < count ? column(first + i) : Lanes<T>(0); });
     block = interleave(block);
     for_each_lane(lanes, [&](size_t lane) { put(lane, first / width<T>, block[lane]); });
   }

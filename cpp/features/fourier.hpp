@@ -45,7 +45,8 @@ class Fourier final : public Basis<T> {
           for (size_t i = 0; i < 4 && i < count; ++i) held[i] = table[i];
           for_each_lane(lanes, [&](size_t lane) {
             V phase = held[0] * at(own[0], lane);
-            for (size_t i = 1; i < 4 && i < count; ++i) phase = fma(held[i], V(at(own[i], lane)), phase);
+            for (size_t i = 1; i < 4 && i < count; ++i)
+              phase = fma(held[i], V(at(own[i], lane)), phase);
             for (size_t i = 4; i < count; ++i) phase = fma(table[i], V(at(own[i], lane)), phase);
             use(v, lane, sincospi(phase));
           });

@@ -15,16 +15,18 @@ class Identity final : public Basis<T> {
   explicit Identity(const std::vector<double>& origin)
       : Basis<T>(dense_shape<T>(origin.size() + 1)), origin_(origin.begin(), origin.end()) {}
 
-  void compute(const V* observation, Bits lanes, Features<T>& out) const override {
+  [[gnu::flatten]] void compute(const V* observation, Bits lanes, Features<T>& out) const override {
     const size_t inputs = origin_.size();
+    const T* origin = origin_.data();
     V squared_norm(0);
     const auto feature = [&](size_t i) {
-      const V x = i < inputs ? observation[i] + origin_[i] : V(1);
+      const V x = i < inputs ? observation[i] + origin[i] : V(1);
       squared_norm = fma(x, x, squared_norm);
       return x;
     };
     if (this->shape.layout == Layout::columns) {
-      for (size_t i = 0; i <= inputs; ++i) out.columns()[i] = feature(i);
+      V* columns = out.columns();
+      for (size_t i = 0; i <= inputs; ++i) columns[i] = feature(i);
     } else {
       turn_to_rows<T>(inputs + 1, lanes, feature,
                       [&](size_t lane, size_t v, V x) { out.row(lane)[v] = x; });

@@ -11,9 +11,8 @@ class OneHot final : public Basis<T> {
   explicit OneHot(size_t states)
       : Basis<T>({.layout = Layout::sparse, .size = states, .extent = 1}) {}
 
-  void compute(const Lanes<T>* observation, Bits lanes, Features<T>& out) const override {
-    const auto state = as_index(observation[0], this->shape.size);
-    for_each_lane(lanes, [&](size_t lane) { *out.active(lane) = at(state, lane); });
+  void compute(const Lanes<T>* observation, Bits, Features<T>& out) const override {
+    as_index(observation[0], this->shape.size).store_aligned(out.active(0));
   }
 };
 

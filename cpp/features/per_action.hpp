@@ -19,7 +19,7 @@ class PerAction final : public Basis<T> {
                   .actions = actions}),
         origin_(origin.begin(), origin.end()) {}
 
-  void compute(const V* observation, Bits lanes, Features<T>& out) const override {
+  [[gnu::flatten]] void compute(const V* observation, Bits lanes, Features<T>& out) const override {
     const BasisShape& layout = this->shape;
     V sum(0);
     for (size_t action = 0; action < layout.actions; ++action) {

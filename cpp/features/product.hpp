@@ -23,7 +23,7 @@ class Product final : public Basis<T> {
   Product(const std::vector<size_t>& counts, const std::vector<Range>& ranges)
       : Product(counts, ranges, cheapest_split(counts)) {}
 
-  void compute(const V* observation, Bits lanes, Features<T>& out) const override {
+  [[gnu::flatten]] void compute(const V* observation, Bits lanes, Features<T>& out) const override {
     V *outer = out.scratch(), *inner = outer + split_.outer, *factors = inner + split_.inner;
     V squared_norm(1);
     const auto expand = [&](V* products, size_t first, size_t last) {
@@ -45,11 +45,12 @@ class Product final : public Basis<T> {
       expand(outer, 0, split_.inputs);
       expand(inner, split_.inputs, counts_.size());
       const size_t vectors = ceil_div(split_.inner, width<T>), count = split_.outer;
-      turn_to_rows<T>(split_.inner, lanes, [&](size_t i) { return inner[i]; },
-                      [&](size_t lane, size_t v, V x) {
-                        V* row = out.row(lane) + v;
-                        for (size_t i = 0; i < count; ++i) row[i * vectors] = at(outer[i], lane) * x;
-                      });
+      turn_to_rows<T>(
+          split_.inner, lanes, [&](size_t i) { return inner[i]; },
+          [&](size_t lane, size_t v, V x) {
+            V* row = out.row(lane) + v;
+            for (size_t i = 0; i < count; ++i) row[i * vectors] = at(outer[i], lane) * x;
+          });
     }
     out.squared_norm = squared_norm;
   }

@@ -6,11 +6,10 @@
 namespace eligo {
 
 /// Where the tiles of each tiling lie. In tiling k, the active one is
-/// Σ_i strides[i, k] · floor(min(bins[i] · s_i, tops[i]) + offsets[i, k]),
-/// hashed if `hash_bits` is not 0.
+/// Σ_i strides[i, k] · floor(bins[i] · s_i + offsets[i, k]), hashed if `hash_bits` is not 0.
 struct Tilings {
   size_t count, tiles_each;
-  std::vector<double> bins, tops, offsets;
+  std::vector<double> bins, offsets;
   std::vector<uint64_t> strides;
   int hash_bits;
 };
@@ -29,7 +28,6 @@ class Tiles final : public Basis<T> {
                   .scratch = ranges.size()}),
         scaler_(ranges),
         bins_(tilings.bins.begin(), tilings.bins.end()),
-        tops_(tilings.tops.begin(), tilings.tops.end()),
         first_tile_(ceil_div(tilings.count, width<T>)),
         grids_(first_tile_.size() * ranges.size()),
         hash_bits_(tilings.hash_bits) {
@@ -47,10 +45,11 @@ class Tiles final : public Basis<T> {
   [[gnu::flatten]] void compute(const V* observation, Bits lanes, Features<T>& out) const override {
     const size_t inputs = scaler_.size(), stride = out.stride() * width<T>;
     const int hash_bits = hash_bits_;
+    const bool single = this->shape.extent == 1;
     V* position = out.scratch();
     for (size_t i = 0; i < inputs; ++i) {
       const V unit = scaler_(observation, i);
-      position[i] = only(unit >= T(0), min(unit * bins_[i], V(tops_[i])));  // even NaN is in some tile
+      position[i] = only(unit >= T(0), unit * bins_[i]);  // even NaN is in some tile
     }
     for (size_t v = 0; v < first_tile_.size(); ++v) {
       const Grid* grids = &grids_[v * inputs];
@@ -63,7 +62,11 @@ class Tiles final : public Basis<T> {
           tile += xsimd::bitwise_cast<Word<T>>(cell) * grids[i].stride;
         }
         if (hash_bits) tile = hash(tile) >> (32 - hash_bits);
-        (first_tile + tile).store_aligned(active + lane * stride);
+        if (single) {
+          active[lane] = at(tile, 0);
+        } else {
+          (first_tile + tile).store_aligned(active + lane * stride);
+        }
       });
     }
     out.squared_norm = V(T(this->shape.extent));
@@ -83,7 +86,7 @@ class Tiles final : public Basis<T> {
   };
 
   Scaler<T> scaler_;
-  std::vector<T> bins_, tops_;
+  std::vector<T> bins_;
   Buffer<Words> first_tile_;
   Buffer<Grid> grids_;
   int hash_bits_;

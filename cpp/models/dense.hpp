@@ -43,11 +43,16 @@ class ColumnModel final : public Model<T> {
   template <Pass pass>
   void sweep(Workspace<T>& work, const V* decay, auto load, Mask<T> which) const {
     for_each_group(this->shape.outputs, [&](size_t k, auto size) {
-      const Sweep<T> job{&cells_[k * parts],        cell_size_,
-                         this->basis->shape.size,   this->previous_.columns(),
-                         work.features.columns(),   decay,
-                         &this->owed_[k],           &this->gradient_[k],
-                         &this->direct_[k],         &work.products[k * parts],
+      const Sweep<T> job{&cells_[k * parts],
+                         cell_size_,
+                         this->basis->shape.size,
+                         this->previous_.columns(),
+                         work.features.columns(),
+                         decay,
+                         &this->owed_[k],
+                         &this->gradient_[k],
+                         &this->direct_[k],
+                         &work.products[k * parts],
                          1};
       job.template run<size(), pass>([](const V& v) { return v; }, load,
                                      [&](V& to, V v) { assign(which, to, v); });

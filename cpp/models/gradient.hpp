@@ -73,12 +73,18 @@ class GradientSum {
         for (size_t v = 0; v < extent; ++v) {
           V sums[2] = {recent[v], V(0)};
           unrolled<width<T>>([&](auto lane) {
-            if (lane < count) sums[lane % 2] = fma(spread[lane], first[lane * stride + v], sums[lane % 2]);
+            if (lane < count)
+              sums[lane % 2] = fma(spread[lane], first[lane * stride + v], sums[lane % 2]);
           });
           recent[v] = sums[0] + sums[1];
         }
       } else {
         double* total = &total_[k * size];
+        if (extent == 1) {
+          const Word<T>* active = x.active(0);
+          for (size_t lane = 0; lane < count; ++lane) total[active[lane]] += at(coefficient, lane);
+          continue;
+        }
         for (size_t lane = 0; lane < count; ++lane) {
           const Word<T>* active = x.active(lane);
           const double amount = at(coefficient, lane);
@@ -96,9 +102,7 @@ class GradientSum {
     return total_;
   }
 
-  void clear() {
-    std::ranges::fill(total(), 0);
-  }
+  void clear() { std::ranges::fill(total(), 0); }
 
  private:
   void settle() {

@@ -63,10 +63,17 @@ class SparseModel final : public Model<T> {
     with_groups([&](auto groups) {
       for (size_t group = 0; group < groups; ++group) {
         Cell* sums = cells(scalars(&work.partial[group * N]));
-        for_each_lane(lanes, [&](size_t lane) {
-          const Cell* table = cells(&tables_[(run == this->own_lane ? lane : run) * table_size_]);
-          add_up(table + group, groups, work.features.active(lane), sums[lane]);
-        });
+        const bool own = run == this->own_lane;
+        const Cell* first = cells(&tables_[own ? 0 : run * table_size_]) + group;
+        const size_t apart = own ? table_size_ / N : 0, active = this->basis->shape.extent;
+        const Word<T>* features = work.features.active(0);
+        const size_t stride = work.features.active(1) - features;
+        const auto add_all = [&](auto count) {
+          for_each_lane(lanes, [&](size_t lane) {
+            add_up(first + lane * apart, groups, features + lane * stride, count, sums[lane]);
+          });
+        };
+        active == 1 ? add_all(std::integral_constant<size_t, 1>{}) : add_all(active);
         spread(work, group);
       }
     });
@@ -127,12 +134,12 @@ class SparseModel final : public Model<T> {
         }
       }
       touched_count_[run] = count;
-      add_up(table, groups, this->work_.features.active(run), sums[run]);
+      add_up(table, groups, this->work_.features.active(run), active, sums[run]);
     });
   }
 
-  void add_up(const Cell* table, auto groups, const Word<T>* features, Cell& sum) const {
-    const size_t active = this->basis->shape.extent;
+  static void add_up(const Cell* table, auto groups, const Word<T>* features, auto active,
+                     Cell& sum) {
     Cell even{}, odd{};
     size_t j = 0;
     for (; j + 4 <= active; j += 4) {
@@ -200,8 +207,8 @@ class SparseModel final : public Model<T> {
 
   const size_t size_, groups_, table_size_;
   mutable Buffer<T> tables_;
-  Buffer<Age> folds_left_;           ///< Not 0 for exactly the features that are listed.
-  Buffer<std::uint32_t> touched_;    ///< Each run's list of the features that have a trace.
+  Buffer<Age> folds_left_;         ///< Not 0 for exactly the features that are listed.
+  Buffer<std::uint32_t> touched_;  ///< Each run's list of the features that have a trace.
   std::array<size_t, width<T>> touched_count_{};
 };
 

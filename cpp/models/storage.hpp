@@ -21,7 +21,8 @@ Footprint footprint(const BasisShape& basis, const ModelShape& shape) {
   const double parts = shape.parts(), outputs = shape.outputs;
   if (basis.layout == Layout::sparse) {
     const double cell = (outputs <= 2 ? 2 : 4 * ceil_div(shape.outputs, 4)) * parts * sizeof(T);
-    return {basis.size * (cell + (shape.traced ? 5 : 0)) + features, basis.extent * cell + features};
+    return {basis.size * (cell + (shape.traced ? 5 : 0)) + features,
+            basis.extent * cell + features};
   }
   const double row = basis.extent * (basis.layout == Layout::rows ? sizeof(Lanes<T>) : sizeof(T));
   const double bytes = (basis.actions ? 1 : outputs) * parts * row + features;
@@ -31,8 +32,10 @@ Footprint footprint(const BasisShape& basis, const ModelShape& shape) {
 /// What a block's model takes up besides its runs' weights.
 template <class T>
 double block_bytes(const BasisShape& basis, const ModelShape& shape) {
-  const double columns = basis.layout == Layout::columns ? basis.size * (shape.outputs * shape.parts() + 2) : 0;
-  const double vectors = 2.0 * basis.scratch + (shape.outputs + 3) * (shape.parts() * (width<T> + 1) + 4);
+  const double columns =
+      basis.layout == Layout::columns ? basis.size * (shape.outputs * shape.parts() + 2) : 0;
+  const double vectors =
+      2.0 * basis.scratch + (shape.outputs + 3) * (shape.parts() * (width<T> + 1) + 4);
   return (columns + vectors) * sizeof(Lanes<T>) + 2048;
 }
 

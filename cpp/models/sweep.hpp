@@ -59,7 +59,8 @@ struct Sweep {
   /// The same for a row of one run, with the coefficients of one lane.
   template <size_t K, Pass pass>
   [[gnu::always_inline]] void run_row(size_t lane) const {
-    run<K, pass>([&](const V& v) { return V(at(v, lane)); }, [](V v) { return v; }, [](V& to, V v) { to = v; });
+    run<K, pass>([&](const V& v) { return V(at(v, lane)); }, [](V v) { return v; },
+                 [](V& to, V v) { to = v; });
   }
 };
 

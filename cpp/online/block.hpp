@@ -99,8 +99,8 @@ class alignas(cache_line) Block {
         logs_(runs) {
     const bool shared = plan.critic_basis == plan.actor_basis;
     const bool direct = !traced || has_entropy_ || pulls_;
-    actor_ = {make_model(plan.actor_basis, {policy_->output_size + shared, traced, direct}, runs), 0,
-              policy_->output_size};
+    actor_ = {make_model(plan.actor_basis, {policy_->output_size + shared, traced, direct}, runs),
+              0, policy_->output_size};
     if (shared) {
       critic_ = {actor_.model, policy_->output_size, 1};
     } else if (plan.critic_basis) {

@@ -42,7 +42,8 @@ class Tape {
   /// Records the cued observation with its action and reward, or passes the step just replayed.
   void move_on(Bits lanes, const V* action, V reward) {
     V* step = step_.data();
-    for (size_t i = observation_size_; i + 1 < stride_; ++i) step[i] = action[i - observation_size_];
+    for (size_t i = observation_size_; i + 1 < stride_; ++i)
+      step[i] = action[i - observation_size_];
     step[stride_ - 1] = reward;
     for_each_number([&](T& on_tape, T& cued) { on_tape = cued; });
     Bits at_limit = 0;
@@ -53,7 +54,9 @@ class Tape {
       const auto moved = Addresses::load_unaligned(reinterpret_cast<uint64_t*>(&cursors_[first])) +
                          only(moving, stride_ * sizeof(T));
       moved.store_unaligned(reinterpret_cast<uint64_t*>(&cursors_[first]));
-      at_limit |= bits(moved == Addresses::load_unaligned(reinterpret_cast<uint64_t*>(&limits_[first]))) << first;
+      at_limit |=
+          bits(moved == Addresses::load_unaligned(reinterpret_cast<uint64_t*>(&limits_[first])))
+          << first;
     });
     for_each_lane(at_limit & lanes & ~replaying_, [&](size_t lane) {
       const size_t used = tracks_[lane].size();

@@ -22,7 +22,8 @@ class Gaussian final : public Policy<T> {
   // A guided policy takes these shares of the natural gradient, for noise within this bound. It is
   // pulled back to a σ between 0.2 and 1.2, and to a μ within reach of a bounded part's range.
   static constexpr T mean_share = T(0.5), sigma_share = T(0.05), most_noise = 5, most_mean = 3;
-  static constexpr T least_log_sigma = T(-1.6094379124341003), most_log_sigma = T(0.1823215567939546);
+  static constexpr T least_log_sigma = T(-1.6094379124341003),
+                     most_log_sigma = T(0.1823215567939546);
 
  public:
   explicit Gaussian(std::vector<ActionRange> ranges, bool guided = false)
@@ -31,7 +32,8 @@ class Gaussian final : public Policy<T> {
         parts_(ranges_.size()),
         command_(ranges_.size()),
         guided_(guided) {
-    for (const auto& range : ranges_) log_scale_ += std::log(range.radius * std::sqrt(2 * pi<double>));
+    for (const auto& range : ranges_)
+      log_scale_ += std::log(range.radius * std::sqrt(2 * pi<double>));
   }
 
   std::unique_ptr<Policy<T>> another(Use use) const override {

@@ -7,7 +7,7 @@
 namespace eligo {
 
 /// The n-step return is n − 1 steps of the discounted recurrence, applied to a one-step target.
-/// Those steps are composed by doubling, in log n passes over a tile that stays in the cache.
+/// Those steps are composed by doubling, in about log n passes over a tile that stays in the cache.
 template <class T>
 class NStep {
   using V = Lanes<T>;
@@ -17,8 +17,8 @@ class NStep {
   NStep(const Scan& scan, size_t columns)
       : scan_(scan),
         ahead_(std::min(scan.n, scan.length) - 1),
-        columns_(std::min(columns, ahead_ < 32 ? capacity : 4 * W)),
-        rows_(std::min(scan.length, std::max(8 * ahead_, 2 * capacity / columns_))),
+        columns_(std::min(columns, ahead_ < 32 ? size_t{512} : 4 * W)),
+        rows_(std::min(scan.length, std::max(8 * ahead_, capacity / columns_))),
         // The tile, the steps that its last row looks ahead to, and room for whole vectors.
         size_((ceil_div((rows_ + ahead_) * columns_, W) + 2) * W + W),
         memory_(size_ * 3 > std::size(small_) * W ? new V[size_ * 3 / W] : nullptr) {}
@@ -31,7 +31,8 @@ class NStep {
     for (size_t top = 0; top < length; top += rows_) {
       for (size_t column = left; column < right; column += columns_) {
         const size_t columns = std::min(columns_, right - column);
-        const size_t rows = std::min(rows_, length - top), seen = std::min(rows + ahead_, length - top);
+        const size_t rows = std::min(rows_, length - top),
+                     seen = std::min(rows + ahead_, length - top);
         const size_t last_row = (length - 1 - top) * columns;
         // Calls f(place in the tile, place in the array, count) for the stretches of some rows.
         const auto for_each_stretch = [&](size_t count, auto f) {
@@ -48,17 +49,27 @@ class NStep {
             const auto last = j + W > last_row ? lanes_from<T>(last_row, j) : Mask<T>(false);
             const auto terms = steps.template terms<Return::discounted>(i, last);
             terms.now.store_unaligned(now + j), terms.keep.store_unaligned(keep + j);
-            steps.template terms<Return::discounted>(i, Mask<T>(true)).now.store_unaligned(target + j);
+            steps.template terms<Return::discounted>(i, Mask<T>(true))
+                .now.store_unaligned(target + j);
           }
         });
         for (T* array : {now, keep, target}) {
           std::fill(array + seen * columns, array + (rows + ahead_) * columns + 2 * W, T(0));
         }
-        compose(now, keep, target, rows * columns, columns);
+        const auto [span, left_over] = compose(now, keep, target, rows * columns, columns);
+        const size_t lag = span * columns, reach = left_over * columns;
+        const auto apply = [&](size_t i) {
+          V sum = load(target + i + reach);
+          for (size_t j = i + reach; j > i;)
+            j -= lag, sum = fma(load(keep + j), sum, load(now + j));
+          return sum;
+        };
         for_each_stretch(rows, [&](size_t place, size_t first, size_t count) {
           size_t i = 0;
-          for (; i + W <= count; i += W) watch(load(target + place + i)).store_unaligned(out + first + i);
-          for (; i < count; ++i) out[first + i] = at(watch(V(target[place + i])), 0);
+          for (; i + W <= count; i += W) watch(apply(place + i)).store_unaligned(out + first + i);
+          if (i == count) return;
+          const V tail = watch(only(~lanes_from<T>(count, i), apply(place + i)));
+          for (size_t lane = 0; i < count; ++i, ++lane) out[first + i] = at(tail, lane);
         });
       }
     }
@@ -68,9 +79,12 @@ class NStep {
  private:
   static V load(const T* from) { return V::load_unaligned(from); }
 
-  /// In each round, `now` and `keep` stand for `span` steps. Passes run forward, in place.
-  void compose(T* now, T* keep, T* target, size_t needed, size_t columns) const {
-    for (size_t span = 1, left = ahead_; left; span *= 2) {
+  /// Makes `now` and `keep` stand for ever longer spans of steps, until only a few spans are left
+  /// to apply. Returns the span and the steps left. Passes run forward, in place.
+  std::pair<size_t, size_t> compose(T* now, T* keep, T* target, size_t needed,
+                                    size_t columns) const {
+    size_t span = 1, left = ahead_;
+    for (; left > 8 * span; span *= 2) {
       const size_t lag = span * columns;
       if (left & span) {
         left -= span;
@@ -78,12 +92,13 @@ class NStep {
           fma(load(keep + i), load(target + i + lag), load(now + i)).store_unaligned(target + i);
         }
       }
-      for (size_t i = 0; left && i < needed + (left - 2 * span) * columns; i += W) {
+      for (size_t i = 0; i < needed + (left - 2 * span) * columns; i += W) {
         const V first = load(keep + i), both = first * load(keep + i + lag);
         fma(first, load(now + i + lag), load(now + i)).store_unaligned(now + i);
         both.store_unaligned(keep + i);
       }
     }
+    return {span, left};
   }
 
   const Scan& scan_;

@@ -18,23 +18,30 @@ template <class T, Return kind>
   using V = Lanes<T>;
   constexpr size_t W = width<T>, capacity = StepSource<T>::capacity;
   const size_t inner = scan.inner, start = slab * scan.length * inner;
+  // Memory is read fastest in one unbroken direction, and TD errors come as a single row.
+  constexpr bool forward = kind == Return::td_error;
   Watch<T> watch;
   const auto row = [&](const Steps<T>& steps, size_t from, size_t count, T* to, auto last) {
     const auto put = [&](size_t i) {
       const auto [now, keep] = steps.template terms<kind>(from + i, Mask<T>(last()));
       const bool alone = last() || kind == Return::td_error;
-      watch(alone ? now : fma(keep, V::load_unaligned(to + i + inner), now)).store_unaligned(to + i);
+      watch(alone ? now : fma(keep, V::load_unaligned(to + i + inner), now))
+          .store_unaligned(to + i);
     };
-    // The vectors at the two ends may overlap, and then agree.
-    for (size_t end = count; end > W; end -= W) put(end - W);
+    // Vectors may overlap, and then agree. In a long row, all but the outer two are aligned.
+    if (count > W) put(count - W);
+    const size_t skew = count < 16 * W ? 0 : reinterpret_cast<std::uintptr_t>(to) / sizeof(T) % W;
+    const size_t whole = (count + skew - 1) / W;
+    for (size_t k = 1; k < whole; ++k) put((forward ? k : whole - k) * W - skew);
     put(0);
   };
   const size_t rows_at_once = right - left == inner ? std::max<size_t>(1, capacity / inner) : 1;
   for (size_t top = scan.length; top > 0;) {
     const size_t bottom = top - std::min(top, rows_at_once);
-    for (size_t end = right; end > left;) {
-      const size_t count = std::max(W, std::min(end - left, capacity));
-      const size_t column = end - left < count ? left : end - count;
+    for (size_t done = 0; done < right - left; done += capacity) {
+      const size_t count = std::clamp(right - left - done, W, capacity);
+      const size_t passed = std::min(done, right - left - count);
+      const size_t column = forward ? left + passed : right - passed - count;
       const size_t first = start + bottom * inner + column;
       const Steps<T> steps = source(first, (top - bottom - 1) * inner + count);
       for (size_t t = top; t-- > bottom;) {
@@ -45,7 +52,6 @@ template <class T, Return kind>
           row(steps, from, count, out + first + from, std::false_type{});
         }
       }
-      end = column;
     }
     top = bottom;
   }
@@ -125,12 +131,15 @@ bool run_scan(const Scan& scan, size_t threads, T* out) {
   const size_t slab_size = scan.length * scan.inner;
   threads = std::clamp<size_t>(scan.outer * slab_size / worth_a_thread, 1, threads);
   // A job is some whole slabs or, if there are too few of those, some columns of each.
-  const size_t strips = scan.outer >= threads ? 1 : std::clamp<size_t>(scan.inner / 256, 1, threads);
+  const size_t strips =
+      scan.outer >= threads ? 1 : std::clamp<size_t>(scan.inner / 256, 1, threads);
   const size_t jobs = strips > 1 ? strips : std::min(threads, scan.outer);
   std::atomic<bool> sound = true;
   parallel_for(jobs, threads, [&](size_t job, size_t) {
     const auto mode = FloatMode::flushing();
-    const auto share = [&](size_t total, size_t i) { return jobs == 1 ? total * i : total * i / jobs; };
+    const auto share = [&](size_t total, size_t i) {
+      return jobs == 1 ? total * i : total * i / jobs;
+    };
     const size_t left = strips > 1 ? share(scan.inner, job) : 0;
     const size_t right = strips > 1 ? share(scan.inner, job + 1) : scan.inner;
     const auto for_each_slab = [&](auto run) {
@@ -144,10 +153,12 @@ bool run_scan(const Scan& scan, size_t threads, T* out) {
       NStep<T> n_step(scan, right - left);
       for_each_slab([&](size_t slab) { return n_step.run(source, slab, left, right, out); });
     } else if (scan.inner >= width<T>) {
-      for_each_slab([&](size_t slab) { return scan_wide<T, kind>(scan, source, slab, left, right, out); });
+      for_each_slab(
+          [&](size_t slab) { return scan_wide<T, kind>(scan, source, slab, left, right, out); });
     } else {
       const NarrowScan<T> narrow(scan.inner);
-      for_each_slab([&](size_t slab) { return narrow.template run<kind>(scan, source, slab, out); });
+      for_each_slab(
+          [&](size_t slab) { return narrow.template run<kind>(scan, source, slab, out); });
     }
   });
   return sound;

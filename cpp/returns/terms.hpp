@@ -31,14 +31,14 @@ struct Steps {
   /// Of the vector of steps from i on. Those in `last` are at the end of the array.
   template <Return kind>
   [[gnu::always_inline]] Terms<T> terms(size_t i, Mask<T> last) const {
-    const auto goes_on = ~Mask<T>::load_unaligned(terminated + i);
+    const auto goes_on = unset<T>(terminated + i);
     const V reward = V::load_unaligned(rewards + i), discount = V::load_unaligned(gamma + i);
     // What follows a termination counts for nothing, even if it is NaN.
     const V ahead = only(goes_on, discount * V::load_unaligned(next_values + i));
     if constexpr (kind == Return::td_error) {
       return {reward + ahead - V::load_unaligned(values + i), V(0)};
     }
-    const auto uncut = goes_on & ~(Mask<T>::load_unaligned(truncated + i) | last);
+    const auto uncut = goes_on & unset<T>(truncated + i) & ~last;
     if constexpr (kind == Return::discounted) {
       return {reward + only(~uncut, ahead), only(uncut, discount)};
     }
@@ -83,7 +83,8 @@ class StepSource {
 /// The lanes of the vector at i that lie at or after `start`.
 template <class T>
 Mask<T> lanes_from(size_t start, size_t i) {
-  return mask<T>(first_lanes(width<T>) & ~first_lanes(std::min(width<T>, start - std::min(start, i))));
+  return mask<T>(first_lanes(width<T>) &
+                 ~first_lanes(std::min(width<T>, start - std::min(start, i))));
 }
 
 /// Notices whether any number that it is shown is not finite.

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <type_traits>
 #include <utility>
@@ -41,6 +42,24 @@ Bits bits(Mask<T> mask) {
 template <class T>
 Mask<T> mask(Bits lanes) {
   return Mask<T>::from_mask(lanes);
+}
+
+/// The lanes whose flag is false. xsimd's own load gathers the bits with scalar multiplications.
+template <class T>
+[[gnu::always_inline]] inline Mask<T> unset(const bool* flags) {
+#if defined(__AVX2__)
+  __m128i bytes{};
+  std::memcpy(&bytes, flags, width<T>);
+#if defined(__AVX512F__)
+  return mask<T>(_mm_testn_epi8_mask(bytes, bytes) & first_lanes(width<T>));
+#else
+  const Lanes<Word<T>> words =
+      sizeof(T) == 4 ? _mm256_cvtepu8_epi32(bytes) : _mm256_cvtepu8_epi64(bytes);
+  return xsimd::batch_bool_cast<T>(words == Word<T>(0));
+#endif
+#else
+  return ~Mask<T>::load_unaligned(flags);
+#endif
 }
 
 template <class F>

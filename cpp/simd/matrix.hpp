@@ -18,24 +18,30 @@ struct Matrix {
   /// Calls f with a value of the type that the array holds.
   [[gnu::always_inline]] void with_type(auto f) const {
     switch (type) {
-      case Type::float32: return f(float{});
-      case Type::float64: return f(double{});
-      case Type::int64: return f(int64_t{});
-      case Type::int32: return f(std::int32_t{});
+      case Type::float32:
+        return f(float{});
+      case Type::float64:
+        return f(double{});
+      case Type::int64:
+        return f(int64_t{});
+      case Type::int32:
+        return f(std::int32_t{});
       case Type::boolean:
-      case Type::uint8: return f(std::uint8_t{});
+      case Type::uint8:
+        return f(std::uint8_t{});
     }
   }
 
   const char* address(size_t run, size_t row, size_t column) const {
     using Offset = std::ptrdiff_t;
-    return data + Offset(run) * run_stride + Offset(row) * row_stride + Offset(column) * column_stride;
+    return data + Offset(run) * run_stride + Offset(row) * row_stride +
+           Offset(column) * column_stride;
   }
 
   /// Copies `count` numbers of one column, from row `first` on, less `origin`.
   template <class T>
-  [[gnu::always_inline]] void read(size_t run, size_t first, size_t count, size_t column,
-                                   T* __restrict out, double origin = 0) const {
+  void read(size_t run, size_t first, size_t count, size_t column, T* __restrict out,
+            double origin = 0) const {
     const char* start = address(run, first, column);
     with_type([&]<class U>(U) __attribute__((always_inline)) {
       const auto copy = [&](std::ptrdiff_t stride) __attribute__((always_inline)) {
@@ -45,13 +51,23 @@ struct Matrix {
           out[i] = static_cast<T>(static_cast<double>(value) - origin);
         }
       };
-      row_stride == sizeof(U) ? copy(sizeof(U)) : copy(row_stride);
+      // With the stride a constant, the compiler makes vector code of it.
+      if (row_stride == sizeof(U)) return copy(sizeof(U));
+      if constexpr (std::is_same_v<U, float> && std::is_same_v<T, float>) {
+        if (row_stride == 2 * sizeof(U)) return copy(2 * sizeof(U));
+        if (row_stride == 3 * sizeof(U)) return copy(3 * sizeof(U));
+        if (row_stride == 4 * sizeof(U)) return copy(4 * sizeof(U));
+      }
+      copy(row_stride);
     });
   }
 
   double operator()(size_t run, size_t row, size_t column) const {
     double value = 0;
-    read(run, row, 1, column, &value);
+    with_type([&](auto number) {
+      std::memcpy(&number, address(run, row, column), sizeof number);
+      value = static_cast<double>(number);
+    });
     return value;
   }
 };

@@ -1,20 +1,35 @@
 """Policy-gradient reinforcement learning as the textbook states it, on a fast C++ core."""
 
 from eligo import _registration
-from eligo.features import RBF, Aggregate, Constant, Features, Fourier, Identity, OneHot, PerAction, Polynomial, Table, Tiles
-from eligo.policies import GaussianPolicy, SoftmaxPolicy
-from eligo.values import ActionValues, ValueFunction
-from eligo.returns import discounted_returns, gae, lambda_returns, n_step_returns, td_errors
+from eligo.features import (
+    RBF,
+    Aggregate,
+    Constant,
+    Features,
+    Fourier,
+    Identity,
+    OneHot,
+    PerAction,
+    Polynomial,
+    Table,
+    Tiles,
+)
 from eligo.history import History
 from eligo.learner import DivergenceWarning, Learner
 from eligo.online import ActorCritic, Reinforce
+from eligo.policies import GaussianPolicy, SoftmaxPolicy
+from eligo.returns import discounted_returns, gae, lambda_returns, n_step_returns, td_errors
 from eligo.schedule import Schedule
+from eligo.values import ActionValues, ValueFunction
 from eligo.vector import VectorEnv, make_vec
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "RBF",
+    "ActionValues",
     "ActorCritic",
+    "Aggregate",
     "Constant",
     "DivergenceWarning",
     "Features",
@@ -24,6 +39,8 @@ __all__ = [
     "Identity",
     "Learner",
     "OneHot",
+    "PerAction",
+    "Polynomial",
     "Reinforce",
     "Schedule",
     "SoftmaxPolicy",
@@ -31,7 +48,12 @@ __all__ = [
     "Tiles",
     "ValueFunction",
     "VectorEnv",
-    "make_vec", "RBF", "Aggregate", "PerAction", "Polynomial", "ActionValues", "discounted_returns", "gae", "lambda_returns", "n_step_returns", "td_errors",
+    "discounted_returns",
+    "gae",
+    "lambda_returns",
+    "make_vec",
+    "n_step_returns",
+    "td_errors",
 ]
 
 _registration.register()

@@ -12,7 +12,7 @@ _WORTH_THREADS_SECONDS = 0.0005
 def drive(
     work: Callable[[int, int], bool], threads: int, between: Callable[[], None] | None = None
 ) -> None:
-    """Calls `work(ticks, threads)` until it returns False. Where the cuts fall changes no result."""
+    """Calls `work(ticks, threads)` until it returns False. The cuts change no result."""
     ticks, used = 1, 1
     while True:
         start = perf_counter()

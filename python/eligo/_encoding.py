@@ -28,7 +28,9 @@ def checked(name: str, features: object, observations: Observations, choices: in
     actions = features._actions(observations)
     if actions and actions != choices:
         wanted = f"are for {choices} actions" if choices else "depend on the observation alone"
-        raise ValueError(f"{name} must be features that {wanted}, got x(s, a) for {actions} actions")
+        raise ValueError(
+            f"{name} must be features that {wanted}, got x(s, a) for {actions} actions"
+        )
     return features
 
 

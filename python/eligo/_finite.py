@@ -33,7 +33,9 @@ class Outcomes:
         columns = np.array([outcome for each in lists for outcome in each], np.float64).T
         starts = np.cumsum([0, *map(len, lists)])
         p, next_states, rewards, terminated = columns
-        return cls(actions, starts, p, next_states.astype(np.int64), rewards, terminated != 0, first)
+        return cls(
+            actions, starts, p, next_states.astype(np.int64), rewards, terminated != 0, first
+        )
 
     def is_sound(self) -> bool:
         """Whether all the lists are distributions over the states, with finite rewards."""

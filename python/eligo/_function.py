@@ -140,7 +140,9 @@ class Function:
         try:
             weights = np.broadcast_to(given.astype(dtype), self._shape)
         except ValueError:
-            raise ValueError(f"weights must broadcast to {self._shape}, got {given.shape}") from None
+            raise ValueError(
+                f"weights must broadcast to {self._shape}, got {given.shape}"
+            ) from None
         with self._lock:
             self._assign(weights.reshape(self.runs or 1, -1, self._size))
 

@@ -34,7 +34,9 @@ def make(env_id: str | EnvSpec, keywords: Mapping[str, Any]) -> Env:
     except gymnasium.error.DependencyNotInstalled:
         raise
     except gymnasium.error.Error as error:
-        raise ValueError(f"env must be a registered Gymnasium id, got {env_id!r}: {error}") from None
+        raise ValueError(
+            f"env must be a registered Gymnasium id, got {env_id!r}: {error}"
+        ) from None
 
 
 class Task:
@@ -113,7 +115,9 @@ class Task:
             low, high = np.maximum(centre - radius, least), np.minimum(centre + radius, most)
         inputs = core.Inputs(np.zeros(observations.size), 0)
         environment = self.for_core(core.float64, inputs, lambda: self.first)
-        seen = core.float64.explore(environment, low, high, bool(actions.choices), WALKS, WALK_STEPS)
+        seen = core.float64.explore(
+            environment, low, high, bool(actions.choices), WALKS, WALK_STEPS
+        )
         return _ranges.found(observations, seen.reshape(-1, observations.size))
 
     def is_given(self, env: Env) -> bool:

@@ -144,7 +144,7 @@ class Table(Features):
                 f"Table's x must have a row for each of the {observations.states} states, "
                 f"got shape {shape}"
             )
-        return shape[-1]
+        return int(shape[-1])
 
     def _actions(self, observations: Observations) -> int:
         return np.shape(self.x)[1] if np.ndim(self.x) == 3 else 0
@@ -191,8 +191,9 @@ class _Scaled(Features):
     def _given_ranges(self, observations: Observations) -> Ranges | None:
         if self.low is None:
             return _ranges.declared(observations) if observations.states else None
-        low, high = _per_input("low", self.low, observations), _per_input(
-            "high", self.high, observations
+        low, high = (
+            _per_input("low", self.low, observations),
+            _per_input("high", self.high, observations),
         )
         if (low > high).any():
             raise ValueError(f"low must not be above high, got low={self.low}, high={self.high}")
@@ -286,6 +287,9 @@ class _Grid(_Scaled):
     def _size(self, observations: Observations) -> int:
         return _product(_per_input("bins", self.bins, observations))
 
+    def _counts(self, observations: Observations) -> list[int]:
+        return [int(count) for count in _per_input("bins", self.bins, observations)]
+
     def _given_ranges(self, observations: Observations) -> Ranges | None:
         if self.low is None and observations.states:  # so that cells hold equally many states
             return Ranges(observations.low - 0.5, observations.high + 0.5, np.zeros(1, bool))
@@ -301,10 +305,8 @@ class Aggregate(_Grid):
     """
 
     def _build(self, setting: _Setting) -> core.Basis:
-        bins = _per_input("bins", self.bins, setting.observations)
-        size, strides = self._size(setting.observations), _strides(bins[:, None])
-        offsets = np.zeros(strides.shape)
-        return setting.kernels.tiles(size, bins, bins - 0.5, offsets, strides, 0, setting.scaler())
+        size = self._size(setting.observations)
+        return setting.kernels.aggregate(self._counts(setting.observations), size, setting.scaler())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -312,8 +314,7 @@ class RBF(_Grid):
     """A Gaussian of height 1 at the middle of each cell of `Aggregate(bins)`, with σ one cell."""
 
     def _build(self, setting: _Setting) -> core.Basis:
-        counts = _per_input("bins", self.bins, setting.observations).astype(int).tolist()
-        return setting.kernels.rbf(counts, setting.scaler())
+        return setting.kernels.rbf(self._counts(setting.observations), setting.scaler())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -374,13 +375,13 @@ class Tiles(_Scaled):
         covered = self._covered(inputs)
         offsets = np.outer(2 * np.arange(inputs) + 1, np.arange(self.tilings)) % self.tilings
         if hashed:
-            strides = _scrambled(inputs, self.tilings) >> 32 | 1
+            strides = _scrambled(inputs, self.tilings) >> np.uint64(32) | np.uint64(1)
         else:
             strides = _strides(1 + bins[:, None] * covered)
         strides[covered == 0] = 0
         hash_bits = tiles_each.bit_length() - 1 if hashed else 0
         return setting.kernels.tiles(
-            tiles_each, bins, bins, offsets / self.tilings, strides, hash_bits, setting.scaler()
+            tiles_each, bins, offsets / self.tilings, strides, hash_bits, setting.scaler()
         )
 
 

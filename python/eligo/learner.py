@@ -151,7 +151,9 @@ class Learner(ABC):
         total = episodes if by_episodes else steps
         every = _checks.optional_integer("callback_every", callback_every)
         every = every or (10_000 if total is None else max(1, total // 100))
-        shown = _progress.has_audience() if progress is None else _checks.switch("progress", progress)
+        shown = (
+            _progress.has_audience() if progress is None else _checks.switch("progress", progress)
+        )
 
         if not self._learning.acquire(blocking=False):
             raise RuntimeError("this learner is already learning, in a callback or another thread")
@@ -169,8 +171,10 @@ class Learner(ABC):
                 while done != total:
                     before = count()
                     done = done + every if total is None else min(done + every, total)
-                    limits = (None, done) if by_episodes else (done, episodes)
-                    self._work(*limits, target, bar)
+                    if by_episodes:
+                        self._work(None, done, target, bar)
+                    else:
+                        self._work(done, episodes, target, bar)
                     if (count() == before).all():
                         break
                     answer = callback(self)
@@ -239,7 +243,8 @@ class Learner(ABC):
         """For one observation, an action that `env.step` takes; for a batch, a batch.
 
         With `runs=R` the result starts with an axis of R, and with `per_run=True` so does `obs`.
-        `mask` is True for the actions that are allowed. It draws from a stream of its own, so learning is not disturbed.
+        `mask` is True for the actions that are allowed. It draws from a stream of its own, so
+        learning is not disturbed.
 
         >>> import eligo
         >>> agent = eligo.ActorCritic("Pendulum-v1", seed=0)
@@ -299,7 +304,11 @@ class Learner(ABC):
 
     def _assemble(self, supply: Supply) -> None:
         """Makes everything that changes as the learner learns."""
-        encoding, actions, critic_features = self._encoding, self._task.actions, self._critic_features
+        encoding, actions, critic_features = (
+            self._encoding,
+            self._task.actions,
+            self._critic_features,
+        )
         kind = policy_kind(encoding, self._features, actions, centre=True)
         self._supply = supply
         self._core = self._make_core(
@@ -337,7 +346,7 @@ class Learner(ABC):
 
     def _report_divergence(self, steps: int | None) -> None:
         diverged = self._core.diverged()
-        count = np.count_nonzero(diverged)
+        count = int(np.count_nonzero(diverged))
         if count == len(diverged) and steps:
             due = max(self.history._steps_due, int(self._core.steps_at_start().max()))
             self.history._steps_due = due + steps

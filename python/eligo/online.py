@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from eligo import _checks, _memory, schedule
 from eligo._simd import core
 from eligo._task import EnvLike
 from eligo.features import Features
-from eligo.values import ValueFunction
 from eligo.learner import Learner
 from eligo.schedule import Schedule, StepSize
+from eligo.values import ValueFunction
 
 
 class _Online(Learner):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import Space
@@ -105,7 +105,7 @@ class Policy(Function):
     def _own_kind(self) -> core.Policy:
         return policy_kind(self._home.encoding, self._features, self._actions, centre=False)
 
-    def _copy_run(self, source: Self, run: int) -> None:
+    def _copy_run(self, source: Any, run: int) -> None:
         """Takes over what `source` remembers of a run besides the core's weights."""
         self._applier.calls = source._applier.calls
 
@@ -188,10 +188,14 @@ class GaussianPolicy(Policy):
     def _parameter(self, obs: ArrayLike, per_run: bool, which: int) -> Array:
         with self._lock:
             both = self._applier.parameters(obs, None, per_run)
-        return np.split(both, 2, axis=-1)[which].reshape(both.shape[:-1] + self._actions.shape).copy()
+        return (
+            np.split(both, 2, axis=-1)[which].reshape(both.shape[:-1] + self._actions.shape).copy()
+        )
 
 
-def policy_kind(encoding: Encoding, features: Features, actions: Actions, centre: bool) -> core.Policy:
+def policy_kind(
+    encoding: Encoding, features: Features, actions: Actions, centre: bool
+) -> core.Policy:
     """With `centre`, a softmax stores one row fewer where it can."""
     if not actions.choices:
         return encoding.kernels.gaussian(actions.ranges())

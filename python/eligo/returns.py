@@ -134,9 +134,12 @@ def _scan_checked(kind: int, *arguments: Any) -> Array:
         if name in ("gamma", "lam"):
             _checks.within(name, array, 0, 1)
             if array.ndim > len(shape) or any(
-                own not in (1, size) for own, size in zip(array.shape[::-1], shape[::-1], strict=False)
+                own not in (1, size)
+                for own, size in zip(array.shape[::-1], shape[::-1], strict=False)
             ):
-                raise ValueError(f"{name} of shape {array.shape} must broadcast to rewards' {shape}")
+                raise ValueError(
+                    f"{name} of shape {array.shape} must broadcast to rewards' {shape}"
+                )
         elif array.shape != shape:
             raise ValueError(f"{name} must have the shape of rewards, {shape}, got {array.shape}")
         elif name in ("terminated", "truncated"):
@@ -157,11 +160,17 @@ def _scan_checked(kind: int, *arguments: Any) -> Array:
 def _spread(name: str, array: NDArray[Any] | None, shape: tuple[int, ...]) -> object:
     if array is None or array.shape == shape:
         return array
-    return float(array) if name in ("gamma", "lam") and not array.ndim else np.broadcast_to(array, shape)
+    return (
+        float(array)
+        if name in ("gamma", "lam") and not array.ndim
+        else np.broadcast_to(array, shape)
+    )
 
 
 def _readable(array: NDArray[Any]) -> NDArray[Any]:
     """In one of the dtypes that the core reads in place."""
     if array.dtype in (np.float32, np.float64, np.int64, np.int32, np.uint8, np.bool_):
         return array
-    return array.astype(np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64)
+    return array.astype(
+        np.float32 if array.dtype.kind == "f" and array.itemsize <= 4 else np.float64
+    )

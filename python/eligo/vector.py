@@ -117,7 +117,9 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
         if isinstance(seed, Sequence | np.ndarray):
             if len(seed) != self.num_envs:
                 raise ValueError(f"seed must be one number or {self.num_envs}, got {len(seed)}")
-            seeds = {env: _checked_seed(seed[env]) for env in envs if seed[env] is not None}
+            seeds = {
+                env: _checked_seed(seed[env]) for env in envs.tolist() if seed[env] is not None
+            }
             for env, each in seeds.items():
                 self._seed(each, np.array([env]), env)
         elif seed is not None:

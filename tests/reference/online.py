@@ -69,7 +69,9 @@ def actor_critic(a: Learner, steps, lam):
         next_value = 0 if step.terminated else a.w @ a.critic_features(step.next_obs)
         delta = step.reward + a.gamma * next_value - a.w @ y
         z_w = a.gamma * lam * z_w + y
-        z_theta = a.gamma * lam * z_theta + importance * a.policy.eligibility(a.theta, x, step.action)
+        z_theta = a.gamma * lam * z_theta + importance * a.policy.eligibility(
+            a.theta, x, step.action
+        )
         reach = a.gamma * lam * reach + 1
         longest = max(longest, reach)
         a.w = a.w + a.critic_lr.size(t, y, longest) * delta * z_w

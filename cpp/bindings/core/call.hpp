@@ -42,7 +42,9 @@ class Call {
     return py::module_::import("eligo._checks").attr("switch")(name, value).cast<bool>();
   }
 
-  void take_actions(py::handle actions) { rows.actions = take("actions", actions, signature_.action, false); }
+  void take_actions(py::handle actions) {
+    rows.actions = take("actions", actions, signature_.action, false);
+  }
 
   void take_mask(py::handle mask) {
     if (mask.is_none()) return;
@@ -106,7 +108,8 @@ class Call {
     double bytes = sizeof(U);
     for (size_t size : axes) bytes *= static_cast<double>(size);
     if (bytes > 1 << 24) {
-      py::module_::import("eligo._memory").attr("require")(bytes, "a result of shape " + show(axes));
+      py::module_::import("eligo._memory")
+          .attr("require")(bytes, "a result of shape " + show(axes));
     }
     return empty<U>(axes);
   }
@@ -133,7 +136,7 @@ class Call {
     const auto down = merged(array, start, leading), across = merged(array, leading, axes);
     if (!type || !down || !across) return view(Array<double>(array), each);
     Matrix matrix{static_cast<const char*>(array.data()), *type, count_, 1,
-                  start ? array.strides()[0] : 0, *down, *across};
+                  start ? array.strides()[0] : 0,         *down, *across};
     for (size_t size : each) matrix.columns *= size;
     held_.at(held_size_++) = std::move(array);
     return matrix;

@@ -81,18 +81,20 @@ void bind_functions(py::module_& module) {
 
   bind_class<Self>(module, "Applier")
       .def(py::init([](const Function<T>& function, std::shared_ptr<Policy<T>> policy,
-                       const Inputs& inputs, const Inputs& action_inputs, std::optional<size_t> runs,
-                       Axes observation, Axes weights, py::array low, py::array high, uint64_t key,
-                       size_t first_run, size_t threads) {
+                       const Inputs& inputs, const Inputs& action_inputs,
+                       std::optional<size_t> runs, Axes observation, Axes weights, py::array low,
+                       py::array high, uint64_t key, size_t first_run, size_t threads) {
         std::vector<Key> keys;
-        for (size_t run = 0; run < function.runs; ++run) keys.push_back(Key{key} / (first_run + run));
+        for (size_t run = 0; run < function.runs; ++run)
+          keys.push_back(Key{key} / (first_run + run));
         const Signature signature{runs, observation, Axes(low.shape(), low.shape() + low.ndim()),
                                   weights, action_inputs.states};
         return std::make_shared<Self>(Subject<T>{function, policy, inputs, action_inputs},
                                       std::move(keys), threads, signature, low, high);
       }))
-      .def_property("calls", [](Self& self) { return self.reader.calls; },
-                    [](Self& self, uint64_t calls) { self.reader.calls = calls; })
+      .def_property(
+          "calls", [](Self& self) { return self.reader.calls; },
+          [](Self& self, uint64_t calls) { self.reader.calls = calls; })
       .def("act", &act<T>)
       .def("features",
            [](Self& self, handle obs, handle per_run) {
@@ -118,7 +120,8 @@ void bind_functions(py::module_& module) {
                V* out = worker.results.data();
                for (size_t a = 0; a < choices; ++a) {
                  out[a] = values[a];
-                 if (worker.masked) assign(worker.allowed[a] == T(0), out[a], -std::numeric_limits<T>::infinity());
+                 if (worker.masked)
+                   assign(worker.allowed[a] == T(0), out[a], -std::numeric_limits<T>::infinity());
                  if (chosen) assign(worker.action[0] == T(a), out[0], out[a]);
                }
                return static_cast<const V*>(out);
@@ -159,7 +162,9 @@ void bind_functions(py::module_& module) {
              call.take_actions(actions), call.take_mask(mask);
              Array<T> result = call.result<T>(self.signature.weights);
              call.run([&, out = zeroed(result)] {
-               self.reader.gradients(call.rows, out, [](Worker<T>& worker) { return Self::coefficients(worker, V(1)); });
+               self.reader.gradients(call.rows, out, [](Worker<T>& worker) {
+                 return Self::coefficients(worker, V(1));
+               });
              });
              return result;
            })

@@ -26,7 +26,8 @@ struct Applier {
     } else if (worker.action.size() == 0) {
       out[0] = scale;
     } else {
-      for (size_t a = 0; a < worker.results.size(); ++a) out[a] = only(worker.action[0] == T(a), scale);
+      for (size_t a = 0; a < worker.results.size(); ++a)
+        out[a] = only(worker.action[0] == T(a), scale);
     }
     return out;
   }

@@ -49,27 +49,28 @@ void bind_learners(py::module_& module) {
   module.def("run_bytes", &L::run_bytes);
 
   bind_class<L>(module, "Learner")
-      .def(py::init([](const std::string& algorithm, std::shared_ptr<Environment<T>> environment,
-                       std::shared_ptr<Policy<T>> policy, std::shared_ptr<Basis<T>> actor_basis,
-                       std::shared_ptr<Basis<T>> critic_basis, Numbers gamma, Numbers lambda,
-                       Numbers entropy, Numbers actor_lr, bool automatic_actor, Numbers critic_lr,
-                       bool automatic_critic, bool discount_gradient, uint64_t key, size_t threads) {
-        const Plan<T> plan{environment,
-                           policy,
-                           actor_basis,
-                           critic_basis,
-                           to_vector(gamma),
-                           to_vector(lambda),
-                           to_vector(entropy),
-                           {to_structs<Schedule, 4>(actor_lr), automatic_actor},
-                           {to_structs<Schedule, 4>(critic_lr), automatic_critic},
-                           discount_gradient,
-                           Key{key}};
-        if (algorithm == "reinforce") {
-          return std::make_shared<L>(std::type_identity<Reinforce<T>>{}, plan, threads);
-        }
-        return std::make_shared<L>(std::type_identity<ActorCritic<T>>{}, plan, threads);
-      }))
+      .def(
+          py::init([](const std::string& algorithm, std::shared_ptr<Environment<T>> environment,
+                      std::shared_ptr<Policy<T>> policy, std::shared_ptr<Basis<T>> actor_basis,
+                      std::shared_ptr<Basis<T>> critic_basis, Numbers gamma, Numbers lambda,
+                      Numbers entropy, Numbers actor_lr, bool automatic_actor, Numbers critic_lr,
+                      bool automatic_critic, bool discount_gradient, uint64_t key, size_t threads) {
+            const Plan<T> plan{environment,
+                               policy,
+                               actor_basis,
+                               critic_basis,
+                               to_vector(gamma),
+                               to_vector(lambda),
+                               to_vector(entropy),
+                               {to_structs<Schedule, 4>(actor_lr), automatic_actor},
+                               {to_structs<Schedule, 4>(critic_lr), automatic_critic},
+                               discount_gradient,
+                               Key{key}};
+            if (algorithm == "reinforce") {
+              return std::make_shared<L>(std::type_identity<Reinforce<T>>{}, plan, threads);
+            }
+            return std::make_shared<L>(std::type_identity<ActorCritic<T>>{}, plan, threads);
+          }))
       .def("actor", &L::actor)
       .def("critic", &L::critic)
       .def("start", &L::start)
@@ -81,7 +82,8 @@ void bind_learners(py::module_& module) {
              });
            })
       .def("steps", per_run<T>([](Block<T>& b, size_t lane) { return b.rollout().steps(lane); }))
-      .def("steps_at_start", per_run<T>([](Block<T>& b, size_t lane) { return b.steps_at_start(lane); }))
+      .def("steps_at_start",
+           per_run<T>([](Block<T>& b, size_t lane) { return b.steps_at_start(lane); }))
       .def("episodes", per_run<T>([](Block<T>& b, size_t lane) { return b.log(lane).count(); }))
       .def("diverged", per_run<T>([](Block<T>& b, size_t lane) { return b.diverged(lane); }))
       .def("recent_returns",

@@ -17,9 +17,9 @@ void bind_policies(py::module_& module) {
   });
 
   bind_class<Evaluation<T>>(module, "Evaluation")
-      .def(py::init([](const Environment<T>& task, const Function<T>& actor, const Policy<T>& policy,
-                       std::optional<int64_t> steps, bool deterministic, uint64_t key,
-                       size_t first_run, size_t threads, py::array_t<double> totals) {
+      .def(py::init([](const Environment<T>& task, const Function<T>& actor,
+                       const Policy<T>& policy, std::optional<int64_t> steps, bool deterministic,
+                       uint64_t key, size_t first_run, size_t threads, py::array_t<double> totals) {
              const EvaluationSettings settings{static_cast<size_t>(totals.shape(1)),
                                                steps.value_or(unlimited), deterministic, Key{key},
                                                first_run};

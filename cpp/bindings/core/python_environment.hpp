@@ -118,8 +118,8 @@ class PythonEnvironment final : public Environment<T> {
     };
     const auto put_all = [&](const auto& array) {
       const auto& axes = task_->observation_shape;
-      if (!array || !std::equal(axes.begin(), axes.end(), array.shape(),
-                                array.shape() + array.ndim())) {
+      if (!array ||
+          !std::equal(axes.begin(), axes.end(), array.shape(), array.shape() + array.ndim())) {
         refuse("env's observation must be numbers of shape ",
                std::string(py::repr(py::tuple(py::cast(axes)))), ", as its space says, got ",
                std::string(py::repr(seen)));

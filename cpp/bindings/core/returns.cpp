@@ -41,14 +41,19 @@ py::object scan(int kind, py::handle rewards, py::handle values, py::handle next
     if (i != time) (i < time ? job.outer : job.inner) *= size_t(shape.sizes[i]);
   }
 
+  // TD errors depend on no other step, so all of them are as one row.
+  if (job.kind == Return::td_error) job.inner *= job.outer * job.length, job.outer = job.length = 1;
+
   using enum Matrix::Type;
   const auto single = [](py::handle array) {
     return array.is_none() || (py::isinstance<py::array>(array) &&
                                type_of(py::reinterpret_borrow<py::array>(array)) == float32);
   };
-  const Matrix::Type real = single(rewards) && single(values) && single(next_values) ? float32 : float64;
+  const Matrix::Type real =
+      single(rewards) && single(values) && single(next_values) ? float32 : float64;
   const auto flags = [&](py::handle given, Operand& operand) {
-    return describe(given, shape, boolean, operand) && (checked || !operand.data || operand.type == boolean);
+    return describe(given, shape, boolean, operand) &&
+           (checked || !operand.data || operand.type == boolean);
   };
   const auto share = [&](py::handle given, Operand& operand) {
     if (!PyFloat_Check(given.ptr())) return checked && describe(given, shape, real, operand);

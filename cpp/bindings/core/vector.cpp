@@ -45,10 +45,12 @@ py::tuple step(VectorEnvironment& envs, const py::handle& given, bool with_proba
   auto terminated = empty<bool>({settings.count}), truncated = empty<bool>({settings.count});
   const StepResult result{view.sight, last ? last->sight : Sight{}, rewards.mutable_data(),
                           terminated.mutable_data(), truncated.mutable_data()};
-  const bool ended = without_gil(settings.count >= 1024, [&] { return envs.step(actions, result); });
+  const bool ended =
+      without_gil(settings.count >= 1024, [&] { return envs.step(actions, result); });
   py::object hidden = py::none();
   if (last && ended) hidden = py::make_tuple(last->observations, last->probabilities);
-  return py::make_tuple(view.observations, rewards, terminated, truncated, view.probabilities, hidden);
+  return py::make_tuple(view.observations, rewards, terminated, truncated, view.probabilities,
+                        hidden);
 }
 
 }  // namespace
@@ -64,7 +66,8 @@ void bind_vector(py::module_& module) {
           double sum = 0;
           for (int64_t i = model.starts[list]; i < model.starts[list + 1]; ++i) {
             const double p = probabilities.data()[i];
-            model.outcomes.push_back({sum += p, p, rewards.data()[i], next.data()[i], terminated.data()[i]});
+            model.outcomes.push_back(
+                {sum += p, p, rewards.data()[i], next.data()[i], terminated.data()[i]});
           }
         }
         return model;
@@ -78,7 +81,8 @@ void bind_vector(py::module_& module) {
                        size_t choices, bool discrete, std::optional<int64_t> time_limit,
                        int autoreset, size_t threads) {
         const VectorSettings settings{
-            count, choices, discrete, time_limit.value_or(unlimited), Autoreset(autoreset), threads};
+            count,  choices, discrete, time_limit.value_or(unlimited), Autoreset(autoreset),
+            threads};
         return with_dynamics<double>(
             name, arguments, [&]<class D>(const D& dynamics) -> std::shared_ptr<VectorEnvironment> {
               return std::make_shared<NativeVector<D>>(dynamics, settings);

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <algorithm>
+
+#include "envs/inputs.hpp"
+#include "simd/buffer.hpp"
+#include "simd/matrix.hpp"
+
+namespace eligo {
+
+/// A pass over a matrix may start at any multiple of this many rows.
+inline constexpr size_t feed_rows = 256;
+
+/// Turns the rows of a matrix across the lanes. It works some vectors ahead, because a vector load
+/// stalls on numbers that were only just stored one by one.
+template <class T>
+class Feed {
+  using V = Lanes<T>;
+
+ public:
+  explicit Feed(size_t columns)
+      : ahead_(std::bit_floor(std::clamp<size_t>(256 / (columns + 1), 1, feed_rows / width<T>))),
+        staged_(columns * ahead_),
+        current_(columns) {}
+
+  size_t size() const { return current_.size(); }
+  V* data() { return current_.data(); }
+  const V* data() const { return current_.data(); }
+  const V& operator[](size_t i) const { return current_[i]; }
+
+  /// Moves on to the rows from `first`, which follow the last ones or begin a pass.
+  void next(const Matrix& matrix, size_t run, size_t first, const double* origin = nullptr) {
+    const size_t place = first / width<T> & (ahead_ - 1), columns = size();
+    if (place == 0) {
+      const size_t count = std::min(ahead_ * width<T>, matrix.rows - first);
+      for (size_t i = 0; i < columns; ++i) {
+        matrix.read(run, first, count, i, scalars(&staged_[i * ahead_]), origin ? origin[i] : 0);
+      }
+    }
+    for (size_t i = 0; i < columns; ++i) current_[i] = staged_[i * ahead_ + place];
+  }
+
+  /// The same for observations or actions, which are checked.
+  void next(const Matrix& matrix, size_t run, size_t first, size_t count, const Inputs& inputs,
+            const char* what) {
+    next(matrix, run, first, inputs.origin.data());
+    Mask<T> sound(true);
+    for (size_t i = 0; i < size(); ++i) sound = sound & finite(current_[i]);
+    if (inputs.states) sound = (current_[0] >= T(0)) & (current_[0] < T(inputs.states));
+    // A fraction could be lost in rounding to T, so states given as floats are checked one by one.
+    const bool real = matrix.type == Matrix::Type::float32 || matrix.type == Matrix::Type::float64;
+    if (!(first_lanes(count) & ~bits(sound)) && !(inputs.states && real)) return;
+    for (size_t row = first; row < first + count; ++row) {
+      for (size_t i = 0; i < size(); ++i) inputs.encode<T>(matrix(run, row, i), i, what);
+    }
+  }
+
+ private:
+  size_t ahead_;
+  Buffer<V> staged_, current_;
+};
+
+}  // namespace eligo
