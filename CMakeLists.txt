@@ -6,6 +6,12 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
+# The hot loops are flattened by hand, so -O3 would only lengthen the build.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  string(APPEND CMAKE_CXX_FLAGS_RELEASE " -fvect-cost-model=dynamic -fpeel-loops")
+endif()
+
 option(ELIGO_WERROR "Treat compiler warnings as errors" OFF)
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
@@ -47,6 +53,8 @@ endfunction()
 # One module per instruction set, so that the linker cannot put a wide inline function into a
 # narrow build.
 file(GLOB core_sources CONFIGURE_DEPENDS cpp/bindings/core/*.cpp)
+list(LENGTH core_sources count)
+math(EXPR half "(${count} + 1) / 2")
 foreach(set IN LISTS ELIGO_INSTRUCTION_SETS)
   eligo_module(_core_${set} ${core_sources})
   target_include_directories(_core_${set} PRIVATE cpp)
@@ -56,7 +64,8 @@ foreach(set IN LISTS ELIGO_INSTRUCTION_SETS)
   # of a vector are read through pointers to its element type.
   target_compile_options(_core_${set} PRIVATE -ffp-contract=off -fno-strict-aliasing
                                               -fno-math-errno ${flags_${set}})
-  target_precompile_headers(_core_${set} PRIVATE cpp/bindings/core/precompiled.hpp)
+  # Two files per build: each further one would compile pybind11 and xsimd over again.
+  set_target_properties(_core_${set} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${half})
 endforeach()
 
 eligo_module(_cpu cpp/bindings/cpu.cpp)

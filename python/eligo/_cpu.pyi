@@ -1,1 +1,1 @@
-instruction_sets: list[str]
+instruction_sets: str
