@@ -39,6 +39,9 @@ class Evaluation {
     }
   }
 
+  /// The run, if any, with an episode that has no end in sight. The totals are then incomplete.
+  std::atomic<int64_t> endless_run = -1;
+
   bool native() const { return players_[0]->rollout.shape().native; }
 
   /// One chunk of work. Returns whether there is more to do.
@@ -48,7 +51,7 @@ class Evaluation {
       const auto mode = FloatMode::flushing();
       if (players_[i]->play(ticks)) more = true;
     });
-    return more;
+    return more && endless_run < 0;
   }
 
  private:
@@ -83,7 +86,7 @@ class Evaluation {
                         earned[lane] += episode_return;
                         if (settings.steps == unlimited) rollout.stop(lane);
                       });
-        rollout.require_ends();
+        if (rollout.endless()) return whole.endless_run = run, false;
         for_each_lane(playing & ~rollout.running(), [&](size_t lane) {
           finish(lane, earned[lane] + rollout.return_so_far(lane));
         });

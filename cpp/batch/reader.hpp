@@ -26,7 +26,7 @@ class Reader {
   /// Writes `size` numbers per row: those that compute(worker) points to.
   void map(const Rows& rows, size_t size, T* out, auto compute) {
     for_each_group(rows, [&](Worker<T>& worker) {
-      store(compute(worker), size, worker.count,
+      store_rows(compute(worker), size, worker.count,
             out + (worker.run * rows.count() + worker.first) * size);
     });
   }
@@ -89,11 +89,8 @@ class Reader {
     const auto sum = [&](Worker<T>& worker, size_t run, size_t first) -> std::vector<double>& {
       GradientSum<T>& gradient = worker.gradient();
       gradient.clear();
-      visit(worker, rows, run, first, std::min(first + shard, rows.count()), [&](Worker<T>&) {
-        V* c = coefficients(worker);
-        for (size_t k = 0; k < subject.outputs(); ++k) c[k] = only(mask<T>(worker.lanes()), c[k]);
-        gradient.add(worker.work.features, worker.count, c);
-      });
+      worker.visit(rows, run, first, std::min(first + shard, rows.count()),
+                   [&] { worker.accumulate(coefficients(worker)); });
       return gradient.total();
     };
     if (shards <= 1) {
@@ -116,6 +113,16 @@ class Reader {
     }
   }
 
+  /// Calls job(worker, run) for each run, on as many threads as that many rows each are worth.
+  void for_each_run(size_t rows, auto job) {
+    parallel_for(runs(), hire(runs() * rows), [&](size_t run, size_t thread) {
+      const auto mode = FloatMode::flushing();
+      job(*workers_[thread], run);
+    });
+  }
+
+  Key key(size_t run) const { return keys_[run]; }
+
   const Subject<T> subject;
   uint64_t calls = 0;  ///< Each call that samples takes new streams.
 
@@ -128,40 +135,16 @@ class Reader {
     return threads;
   }
 
-  static void visit(Worker<T>& worker, const Rows& rows, size_t run, size_t first, size_t last,
-                    auto use) {
-    const auto mode = FloatMode::flushing();
-    for (; first < last; first += width<T>) {
-      worker.load(rows, run, first, std::min(width<T>, last - first));
-      use(worker);
-    }
-  }
-
   void for_each_group(const Rows& rows, auto use) { for_each_group(rows, runs(), use); }
 
   void for_each_group(const Rows& rows, size_t count, auto use) {
     const size_t jobs_per_run = ceil_div(rows.count(), rows_per_job);
     parallel_for(count * jobs_per_run, hire(count * rows.count()), [&](size_t job, size_t thread) {
       const size_t first = job % jobs_per_run * rows_per_job;
-      visit(*workers_[thread], rows, job / jobs_per_run, first,
-            std::min(first + rows_per_job, rows.count()), use);
+      Worker<T>& worker = *workers_[thread];
+      worker.visit(rows, job / jobs_per_run, first, std::min(first + rows_per_job, rows.count()),
+                   [&] { use(worker); });
     });
-  }
-
-  static void store(const V* values, size_t size, size_t count, T* out) {
-    bool done = false;
-    unrolled<4>([&](auto less) {
-      constexpr size_t N = less + 1;
-      if (size != N || count < width<T>) return;
-      std::array<V, N> columns;
-      unrolled<N>([&](auto k) { columns[k] = values[k]; });
-      const auto packed = to_rows(columns);
-      unrolled<N>([&](auto k) { packed[k].store_unaligned(out + k * width<T>); });
-      done = true;
-    });
-    for (size_t lane = 0; !done && lane < count; ++lane) {
-      for (size_t k = 0; k < size; ++k) *out++ = at(values[k], lane);
-    }
   }
 
   std::vector<Key> keys_;

@@ -6,6 +6,7 @@
 #include "models/gradient.hpp"
 #include "models/head.hpp"
 #include "policies/policy.hpp"
+#include "simd/float_mode.hpp"
 
 namespace eligo {
 
@@ -14,6 +15,10 @@ struct Rows {
   Matrix observations, actions, mask;
 
   size_t count() const { return observations.rows; }
+
+  Rows select(size_t size, const size_t* indices = nullptr) const {
+    return {observations.select(size, indices), actions.select(size, indices), mask.select(size, indices)};
+  }
 };
 
 /// A policy or value function of every run, and how to read its arguments.
@@ -56,21 +61,49 @@ struct alignas(cache_line) Worker {
     subject.function.basis().compute(observation.data(), lanes(), work.features);
   }
 
-  /// Goes on to the outputs, and sets the policy's distribution.
-  const V* evaluate() {
+  /// Goes on to the outputs, and sets the policy's distribution. Null if it has none.
+  const V* try_to_evaluate() {
     const V* outputs = subject.function.read(run, lanes(), work);
-    if (policy && lanes() & ~bits(policy->observe(outputs, masked ? allowed.data() : nullptr))) {
-      refuse("the policy of run ", run, " has no distribution at obs: its weights are too large");
+    if (!policy) return outputs;
+    return lanes() & ~bits(policy->observe(outputs, masked ? allowed.data() : nullptr)) ? nullptr : outputs;
+  }
+
+  const V* evaluate() {
+    if (const V* outputs = try_to_evaluate()) return outputs;
+    refuse("the policy of run ", run, " has no distribution at obs: its weights are too large");
+  }
+
+  /// After `evaluate` for a policy: the coefficients of scale·ψ, or of scale times a value's gradient.
+  V* coefficients(V scale) {
+    require_allowed_actions();
+    if (policy) {
+      policy->score(action.data(), scale, results.data());
+    } else {
+      for (size_t a = 0; a < results.size(); ++a) {
+        results[a] = action.size() ? only(action[0] == T(a), scale) : scale;
+      }
     }
-    return outputs;
+    return results.data();
+  }
+
+  /// Adds Σ coefficient·∇output to `gradient`, for the rows that are loaded.
+  void accumulate(V* coefficients) {
+    for (size_t k = 0; k < results.size(); ++k) coefficients[k] = only(mask<T>(lanes()), coefficients[k]);
+    gradient().add(work.features, count, coefficients);
+  }
+
+  /// Calls use() with each vector of rows in [from, to) loaded.
+  void visit(const Rows& rows, size_t of_run, size_t from, size_t to, auto use) {
+    const auto mode = FloatMode::flushing();
+    for (; from < to; from += width<T>) load(rows, of_run, from, std::min(width<T>, to - from)), use();
   }
 
   Bits lanes() const { return first_lanes(count); }
 
   /// One more number of each row, which must be finite; 0 in the lanes that have no row.
-  V column(const Matrix& matrix, const char* name) {
-    numbers_.next(matrix, run, first);
-    const V values = only(mask<T>(lanes()), numbers_[0]);
+  V column(const Matrix& matrix, const char* name, size_t which = 0) {
+    numbers_[which].next(matrix, run, first);
+    const V values = only(mask<T>(lanes()), numbers_[which][0]);
     for_each_lane(bits(~finite(values)), [&](size_t lane) {
       refuse(name, " must be finite, got ", matrix(run, first + lane, 0), " in row ", first + lane);
     });
@@ -114,7 +147,7 @@ struct alignas(cache_line) Worker {
     });
   }
 
-  Feed<T> numbers_{1};
+  Feed<T> numbers_[2] = {Feed<T>(1), Feed<T>(1)};
   std::optional<GradientSum<T>> gradient_;
 };
 

@@ -6,7 +6,7 @@
 
 namespace eligo {
 
-/// The observations, one per row, of `walks` random walks of `steps` steps each.
+/// The observations acted on, one per row, in `walks` random walks of `steps` steps each.
 ///
 /// Each part of an action is uniform between `low` and `high`, and rounded down if `discrete`. It
 /// is held for a while, and for longer in later walks: dithering alone stays near the start.
@@ -32,15 +32,15 @@ inline std::vector<double> explore(const Environment<double>& task, const std::v
     });
     for (size_t t = 0; t < steps; ++t) {
       const auto starting = mask<double>(rollout.restart(lanes));
+      for_each_lane(lanes, [&](size_t lane) {
+        for (size_t i = 0; i < inputs; ++i) seen.push_back(at(rollout.observation()[i], lane));
+      });
       const auto changing = starting | (random.uniform(which) * hold < 1.0);
       for (size_t i = 0; i < low.size(); ++i) {
         const V drawn = low[i] + (high[i] - low[i]) * random.uniform(which);
         assign(changing, action[i], discrete ? floor(drawn) : drawn);
       }
       rollout.count(rollout.step(action.data(), which), which, [](size_t, double, int64_t) {});
-      for_each_lane(lanes, [&](size_t lane) {
-        for (size_t i = 0; i < inputs; ++i) seen.push_back(at(rollout.observation()[i], lane));
-      });
     }
   }
   return seen;

@@ -27,9 +27,11 @@ class Rollout {
   const V* observation() const { return observation_.data(); }
   /// The lanes that may take another step.
   Bits running() const { return running_; }
+  Bits between_episodes() const { return between_; }
   int64_t steps(size_t lane) const {
     return counts_[lane].checkpoint - static_cast<int64_t>(at(countdown_, lane));
   }
+  int64_t episode_steps(size_t lane) const { return steps(lane) - counts_[lane].episode_start; }
   double return_so_far(size_t lane) const { return returns_[lane]; }
 
   /// The lane's next episode starts afresh, from this key.
@@ -85,12 +87,12 @@ class Rollout {
     });
   }
 
-  /// Throws if a lane has stopped in an episode with no end in sight.
-  void require_ends() const {
-    if (!endless_) return;
-    throw std::invalid_argument(
-        "whole episodes are needed, but one has not ended after 1,000,000 steps: give env a time "
-        "limit, with env_kwargs={'max_episode_steps': ...} or gymnasium.wrappers.TimeLimit");
+  /// The lanes that have stopped in an episode with no end in sight.
+  Bits endless() const { return endless_; }
+
+  /// The same for a lane that was allowed to run on regardless.
+  bool seems_endless(size_t lane) const {
+    return episode_steps(lane) >= endless_episode && !shape().always_ends;
   }
 
   void transfer(const Transfer& state) {

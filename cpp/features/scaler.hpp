@@ -37,6 +37,12 @@ class Scaler {
     return clamp(unit, T(0), T(1));
   }
 
+  /// The same in units of cells. An input on the edge of a cell, as the states of a grid world
+  /// often are, falls inside it whichever way the scaling rounded.
+  [[gnu::always_inline]] V cells(const V* observation, size_t i, T bins) const {
+    return fma((*this)(observation, i), V(bins), V(2 * std::numeric_limits<T>::epsilon() * bins));
+  }
+
  private:
   struct Input {
     T middle, gain, tail;

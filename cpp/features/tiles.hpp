@@ -48,8 +48,8 @@ class Tiles final : public Basis<T> {
     const bool single = this->shape.extent == 1;
     V* position = out.scratch();
     for (size_t i = 0; i < inputs; ++i) {
-      const V unit = scaler_(observation, i);
-      position[i] = only(unit >= T(0), unit * bins_[i]);  // even NaN is in some tile
+      const V cells = scaler_.cells(observation, i, bins_[i]);
+      position[i] = only(cells >= T(0), cells);  // even NaN is in some tile
     }
     for (size_t v = 0; v < first_tile_.size(); ++v) {
       const Grid* grids = &grids_[v * inputs];

@@ -29,7 +29,25 @@ class Unpacker {
     }
   }
 
-  /// The same for any padded row.
+  /// Calls f(weight, slope) once for each weight in which Σ_k coefficient_k·output_k has a slope.
+  /// `row` has room for the features.
+  void for_each_slope(const Features<T>& x, size_t lane, const Lanes<T>* coefficients, size_t outputs,
+                      T* row, auto f) const {
+    const size_t size = shape_.size;
+    for (size_t k = 0; k < outputs; ++k) {
+      const T coefficient = at(coefficients[k], lane);
+      if (shape_.layout == Layout::sparse) {
+        for (size_t j = 0; j < shape_.extent; ++j) f(k * size + x.active(lane)[j], coefficient);
+        continue;
+      }
+      if (k == 0 || !shape_.actions) std::fill_n(row, size, T(0));
+      add(x, lane, shape_.actions ? k : 0, coefficient, row);
+      if (shape_.actions && k + 1 < outputs) continue;
+      for (size_t i = 0; i < size; ++i) f((shape_.actions ? 0 : k * size) + i, row[i]);
+    }
+  }
+
+  /// The same as `add` for any padded row.
   template <class U>
   void add_row(const T* __restrict row, T coefficient, U* __restrict out) const {
     for (size_t first = 0; first < shape_.size; first += stretch_, row += padded_) {

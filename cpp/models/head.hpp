@@ -30,9 +30,10 @@ struct Function {
 
   /// New weights of its own for each run, all 0.
   static Function zeros(std::shared_ptr<const Basis<T>> basis, size_t outputs, size_t runs) {
-    Function function{{}, runs, 1};
-    for (size_t run = 0; run < runs; ++run) {
-      function.blocks.push_back({make_model(basis, {outputs, false, true}, 1), 0, outputs});
+    Function function{{}, runs, width<T>};
+    for (size_t first = 0; first < runs; first += width<T>) {
+      const size_t count = std::min(width<T>, runs - first);
+      function.blocks.push_back({make_model(basis, {outputs, false, true}, count), 0, outputs});
     }
     return function;
   }
@@ -62,6 +63,11 @@ struct Function {
     for_each_row([&](Model<T>& model, size_t lane, size_t row, size_t offset) {
       model.set_weights(lane, row, weights + offset);
     });
+  }
+
+  void add_to_weights(size_t run, size_t row, const T* change) const {
+    const Head<T>& head = blocks[run / per_block];
+    head.model->add_to_weights(run % per_block, head.first + row, change);
   }
 
  private:

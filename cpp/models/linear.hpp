@@ -3,6 +3,7 @@
 
 #include "models/dense.hpp"
 #include "models/sparse.hpp"
+#include "models/storage.hpp"
 
 namespace eligo {
 
@@ -17,8 +18,12 @@ std::shared_ptr<Model<T>> make_linear(std::shared_ptr<const Basis<T>> basis, Mod
   if (features.actions) return make(type_identity<SharedModel<T, traced>>{});
   if (features.layout == Layout::columns) return make(type_identity<ColumnModel<T, traced>>{});
   if (features.layout == Layout::rows) return make(type_identity<RowModel<T, traced>>{});
-  if (shape.outputs <= 2) return make(type_identity<SparseModel<T, traced, 2>>{});
-  return make(type_identity<SparseModel<T, traced, 4>>{});
+  const size_t group = sparse_group(shape);
+  if constexpr (!traced) {
+    if (group == 8) return make(type_identity<SparseModel<T, traced, 8>>{});
+  }
+  if (group == 4) return make(type_identity<SparseModel<T, traced, 4>>{});
+  return make(type_identity<SparseModel<T, traced, 2>>{});
 }
 
 template <class T>

@@ -7,6 +7,9 @@
 
 namespace eligo {
 
+/// Arrays by output have room for this many more, which only fill up a group.
+inline constexpr size_t spare_outputs = 7;
+
 struct ModelShape {
   size_t outputs;
   bool traced;  ///< Whether each weight has an eligibility trace.
@@ -21,8 +24,8 @@ template <class T>
 struct Workspace {
   Workspace(const BasisShape& basis, const ModelShape& model, size_t lanes)
       : features(basis, lanes),
-        partial((model.outputs + 3) * model.parts() * width<T>),
-        products((model.outputs + 3) * model.parts()),
+        partial((model.outputs + spare_outputs) * model.parts() * width<T>),
+        products((model.outputs + spare_outputs) * model.parts()),
         outputs(model.outputs) {}
 
   Features<T> features;
@@ -49,9 +52,9 @@ class alignas(cache_line) Model {
         shape(how),
         previous_(basis->shape, runs),
         work_(basis->shape, shape, runs),
-        owed_(shape.outputs + 3),
-        gradient_(shape.outputs + 3),
-        direct_(shape.outputs + 3) {}
+        owed_(shape.outputs + spare_outputs),
+        gradient_(shape.outputs + spare_outputs),
+        direct_(shape.outputs + spare_outputs) {}
   virtual ~Model() = default;
 
   /// An output at the current observation, under the current weights.
@@ -73,10 +76,15 @@ class alignas(cache_line) Model {
 
   /// trace ← decay·trace + gradient, weights += direct, and on to the next observation.
   void advance(V decay, const V* observation, Bits lanes) {
-    std::swap(previous_, work_.features);
+    turn();
     basis->compute(observation, lanes, work_.features);
     learn(decay, lanes);
   }
+
+  /// `advance` in parts, for a model without traces. `turn` swaps the current observation with the
+  /// previous one. `settle` adds `direct` at the previous one, and forms the current outputs anew.
+  void turn() { std::swap(previous_, work_.features); }
+  void settle(Bits lanes) { learn(V(0), lanes); }
 
   /// weights += step·trace, for some of the outputs. Other lanes' outputs need a new `look`.
   void update(size_t first, size_t count, V step, Mask<T> which) {
@@ -112,6 +120,10 @@ class alignas(cache_line) Model {
     for (size_t k = row; k < shape.outputs; k += rows()) at(owed_[k], run) = 0;
   }
 
+  virtual void add_to_weights(size_t run, size_t row, const T* change) {
+    for (size_t i = 0; i < basis->shape.size; ++i) *find(run, row, i).base += change[i];
+  }
+
   virtual void transfer(const Transfer& state) {
     const size_t size = basis->shape.size;
     const auto entry = [&](size_t i) { return find(state.lane(), i / size, i % size); };
@@ -137,7 +149,6 @@ class alignas(cache_line) Model {
 
   Features<T> previous_;
   Workspace<T> work_;
-  // These have room for outputs that only pad a group.
   Buffer<V> owed_, gradient_, direct_;
   /// The true trace is this times the stored one.
   V trace_scale_ = V(1);

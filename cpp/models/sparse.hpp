@@ -37,6 +37,11 @@ class SparseModel final : public Model<T> {
         folds_left_(traced ? runs * size_ : 0),
         touched_(traced ? runs * (size_ + 1) : 0) {}
 
+  void add_to_weights(size_t run, size_t row, const T* change) override {
+    T* base = find(run, row, 0).base;
+    for (size_t i = 0, size = size_, apart = groups_ * N; i < size; ++i) base[i * apart] += change[i];
+  }
+
   void transfer(const Transfer& state) override {
     Model<T>::transfer(state);
     if constexpr (traced) {
@@ -201,8 +206,8 @@ class SparseModel final : public Model<T> {
 
   /// Calls f with the number of cells per feature: a constant where it is 1, as it mostly is.
   void with_groups(auto f) const {
-    if (G < 4 || groups_ == 1) return f(std::integral_constant<size_t, 1>{});
-    if constexpr (G == 4) f(groups_);
+    if (N < 8 || groups_ == 1) return f(std::integral_constant<size_t, 1>{});
+    if constexpr (N == 8) f(groups_);
   }
 
   const size_t size_, groups_, table_size_;

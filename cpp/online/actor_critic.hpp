@@ -9,14 +9,14 @@ template <class T>
 class ActorCritic final : public Block<T> {
   using V = Lanes<T>;
   using Base = Block<T>;
-  using Base::action_, Base::actor_, Base::actor_lr_, Base::clock_, Base::critic_, Base::critic_lr_,
+  using Base::action_, Base::actor_, Base::actor_lr_, Base::average_, Base::clock_, Base::critic_, Base::critic_lr_,
       Base::gamma_, Base::importance_, Base::policy_, Base::random_, Base::rollout_;
 
  public:
-  static constexpr bool traced = true;
+  static constexpr Needs needs{.traces = true};
 
   ActorCritic(const Plan<T>& plan, size_t first_run, size_t runs)
-      : Base(plan, first_run, runs, traced),
+      : Base(plan, first_run, runs, needs),
         gamma_lambda_(gamma_ * Base::load(plan.lambda, first_run, runs)) {
     critic_.gradient()[0] = V(1);
   }
@@ -63,11 +63,13 @@ class ActorCritic final : public Block<T> {
     }
     this->advance(decay_, rollout_.observation(), lanes);
 
-    const V delta = fma(only(~outcome.terminated, gamma_), critic_.value(), outcome.reward - value);
+    const V reward = average_ ? outcome.reward - average_->estimate() : outcome.reward;
+    const V delta = fma(only(~outcome.terminated, gamma_), critic_.value(), reward - value);
     const V critic_step = critic_lr * delta, actor_step = actor_lr * this->for_actor(delta, which);
     const Mask<T> sound = finite(critic_step) & finite(actor_step);
     actor_.update(actor_step, which & sound);
     critic_.update(critic_step, which & sound);
+    if (average_) average_->learn(delta, clock_, which);
 
     assign(which, decay_, gamma_lambda_);
     assign(which, importance_, importance_ * this->importance_decay_);

@@ -5,32 +5,11 @@
 #include "envs/rollout.hpp"
 #include "models/head.hpp"
 #include "models/storage.hpp"
-#include "online/episode_log.hpp"
-#include "online/step_sizes.hpp"
-#include "policies/policy.hpp"
+#include "online/average_reward.hpp"
+#include "online/plan.hpp"
+#include "online/runs.hpp"
 
 namespace eligo {
-
-/// All that makes an online learner. The vectors have one entry per run.
-template <class T>
-struct Plan {
-  std::shared_ptr<const Environment<T>> environment;
-  std::shared_ptr<const Policy<T>> policy;
-  /// The critic's may be the same object, or null for no critic.
-  std::shared_ptr<const Basis<T>> actor_basis, critic_basis;
-  std::vector<double> gamma, lambda, entropy;
-  StepSizeSettings actor_lr, critic_lr;
-  bool discount_gradient;
-  Key key;
-
-  size_t runs() const { return gamma.size(); }
-};
-
-/// When a run stops. The counts are from the last call of `Block::start`.
-struct Goal {
-  std::optional<int64_t> steps, episodes;
-  std::optional<double> target;
-};
 
 /// Up to one vector of runs that step together: the stages, and all that the learners share.
 template <class T>
@@ -51,22 +30,21 @@ class alignas(cache_line) Block {
   bool work(const Goal& goal, int64_t ticks) {
     goal_ = goal;
     for (size_t lane = 0; lane < logs_.size(); ++lane) {
-      const int64_t from = start_[lane].steps;
-      rollout_.allow(lane, from + std::min(goal.steps.value_or(unlimited), unlimited - from),
-                     !traced_ || !goal.steps);
-      if (diverged(lane) || arrived(lane)) rollout_.stop(lane);
+      rollout_.allow(lane, goal.last_step(start_[lane]), whole_episodes_ || !(goal.steps || average_));
+      if (diverged_ & bit(lane) || goal.met(logs_[lane], start_[lane])) rollout_.stop(lane);
     }
-    const bool more = run(ticks);
-    rollout_.require_ends();
-    return more;
+    return run(ticks);
   }
 
   const Head<T>& actor() const { return actor_; }
   const Head<T>& critic() const { return critic_; }
-  const Rollout<T>& rollout() const { return rollout_; }
-  int64_t steps_at_start(size_t lane) const { return start_[lane].steps; }
   EpisodeLog& log(size_t lane) { return logs_[lane]; }
-  bool diverged(size_t lane) const { return diverged_ & bit(lane); }
+
+  Runs::Status status(size_t lane) const {
+    return {rollout_.steps(lane), start_[lane].steps,
+            average_ ? average_->mean_so_far(lane) : rollout_.return_so_far(lane),
+            (diverged_ & bit(lane)) != 0, (rollout_.endless() & bit(lane)) != 0};
+  }
 
   virtual void transfer(const Transfer& state) {
     rollout_.transfer(state.within("rollout"));
@@ -77,6 +55,7 @@ class alignas(cache_line) Block {
     actor_lr_.transfer(state.within("actor_lr"));
     critic_lr_.transfer(state.within("critic_lr"));
     standardise_.transfer(state.within("error"));
+    if (average_) average_->transfer(state.within("average_reward"));
     logs_[state.lane()].transfer(state.within("log"));
     state.lanes("action", action_.data(), action_.size());
     state.lanes("importance", &importance_);
@@ -84,7 +63,7 @@ class alignas(cache_line) Block {
   }
 
  protected:
-  Block(const Plan<T>& plan, size_t first_run, size_t runs, bool traced)
+  Block(const Plan<T>& plan, size_t first_run, size_t runs, Needs needs)
       : rollout_(*plan.environment),
         policy_(plan.policy->another(plan.actor_lr.automatic ? Use::guided : Use::learning)),
         action_(policy_->action_size),
@@ -95,18 +74,18 @@ class alignas(cache_line) Block {
         entropy_(load(plan.entropy, first_run, runs)),
         has_entropy_(any(entropy_ != T(0))),
         pulls_(policy_->pulls()),
-        traced_(traced),
+        whole_episodes_(needs.whole_episodes),
         logs_(runs) {
-    const bool shared = plan.critic_basis == plan.actor_basis;
-    const bool direct = !traced || has_entropy_ || pulls_;
-    actor_ = {make_model(plan.actor_basis, {policy_->output_size + shared, traced, direct}, runs),
-              0, policy_->output_size};
-    if (shared) {
-      critic_ = {actor_.model, policy_->output_size, 1};
+    auto models = plan.models(needs);
+    models[0].second.direct |= has_direct_terms();
+    actor_ = {make_model(models[0].first, models[0].second, runs), 0, policy_->output_size};
+    if (models.size() == 2) {
+      second_model_ = make_model(models[1].first, models[1].second, runs);
+      critic_ = {second_model_, 0, plan.critic_outputs(needs)};
     } else if (plan.critic_basis) {
-      second_model_ = make_model(plan.critic_basis, {1, traced, !traced}, runs);
-      critic_ = {second_model_, 0, 1};
+      critic_ = {actor_.model, actor_.count, plan.critic_outputs(needs)};
     }
+    if (plan.reward_lr) average_.emplace(*plan.reward_lr, first_run, runs);
     for (size_t lane = 0; lane < runs; ++lane) {
       const Key key = plan.key / (first_run + lane);
       rollout_.seed(lane, key / 0);
@@ -133,18 +112,52 @@ class alignas(cache_line) Block {
     if (second_model_) second_model_->advance(decay, observation, lanes);
   }
 
-  /// Steps the environment with `action_`.
-  Outcome<T> act(Mask<T> which) { return rollout_.step(policy_->command(action_.data()), which); }
+  void turn() {
+    actor_.model->turn();
+    if (second_model_) second_model_->turn();
+  }
+
+  void settle(Bits lanes) {
+    actor_.model->settle(lanes);
+    if (second_model_) second_model_->settle(lanes);
+  }
+
+  /// Steps the environment with `action_`. In a continuing task a termination ends nothing: the
+  /// step leads straight on to the first state of the next episode.
+  Outcome<T> act(Mask<T> which) {
+    Outcome<T> outcome = rollout_.step(policy_->command(action_.data()), which);
+    if (average_) [[unlikely]] continue_after(outcome, which);
+    return outcome;
+  }
 
   /// Counts that step. Returns the lanes whose episode it ended.
   Bits count(const Outcome<T>& outcome, Mask<T> which) {
+    if (average_) return cut_;
     Bits ended = 0;
     rollout_.count(outcome, which, [&](size_t lane, double episode_return, int64_t length) {
-      logs_[lane].add(episode_return, length);
-      if (arrived(lane)) rollout_.stop(lane);
+      record(lane, episode_return, length);
       ended |= bit(lane);
     });
     return ended;
+  }
+
+  /// δ = target − v(S), w += α·δ·∇v(S) and θ += α·I·δ·∇ ln π(A|S), at the current observation, for
+  /// `advance` or `settle` to add. Returns the lanes where the steps are finite.
+  Mask<T> learn_toward(V target, const V* action, Mask<T> which) {
+    V delta = target, critic_step(0);
+    if (critic_.model) {
+      delta -= critic_.value();
+      critic_step = critic_lr_.next(clock_, critic_.squared_norm(), V(1), which) * delta;
+      critic_.direct()[0] = only(which, critic_step);
+    }
+    const V actor_lr = actor_lr_.next(clock_, actor_.squared_norm(), V(1), which);
+    const V actor_step = actor_lr * importance_ * for_actor(delta, which);
+    policy_->score(action, only(which, actor_step), actor_.direct());
+    add_direct_terms(only(which, actor_lr));
+    if (average_) average_->learn(delta, clock_, which);
+    assign(which, importance_, importance_ * importance_decay_);
+    clock_.tick(which);
+    return finite(critic_step) & finite(actor_step);
   }
 
   /// Stops for good those of the lanes that are not `sound`, and returns the others.
@@ -162,8 +175,14 @@ class alignas(cache_line) Block {
     return actor_lr_.automatic ? standardise_(error, clock_, which) : error;
   }
 
-  /// Adds the actor's terms that no error multiplies: the entropy bonus and the policy's pull.
+  /// What the actor's step makes of one unit of reward, given this error.
+  V per_unit_of(V error, Mask<T> which) {
+    return actor_lr_.automatic ? standardise_.per_unit(error, clock_, which) : V(1);
+  }
+
   bool has_direct_terms() const { return has_entropy_ || pulls_; }
+
+  /// Adds the actor's terms that no error multiplies: the entropy bonus and the policy's pull.
   void add_direct_terms(V actor_step) {
     if (has_entropy_) {
       policy_->add_entropy_gradient(actor_step * entropy_ * importance_, actor_.direct());
@@ -178,28 +197,34 @@ class alignas(cache_line) Block {
   Buffer<V> action_;
   Clock<T> clock_;
   StepSize<T> actor_lr_, critic_lr_;
+  std::optional<AverageReward<T>> average_;
   const V gamma_, importance_decay_;
   /// The book's I: γ^t, or 1 without `discount_gradient`.
   V importance_ = V(1);
 
  private:
-  bool arrived(size_t lane) const {
-    const EpisodeLog& log = logs_[lane];
-    return (goal_.episodes && log.count() - start_[lane].episodes >= *goal_.episodes) ||
-           (goal_.target && log.averages(*goal_.target));
+  void record(size_t lane, double score, int64_t length) {
+    logs_[lane].add(score, length);
+    if (goal_.met(logs_[lane], start_[lane])) rollout_.stop(lane);
   }
 
-  struct Counts {
-    int64_t steps = 0, episodes = 0;
-  };
+  [[gnu::noinline]] void continue_after(Outcome<T>& outcome, Mask<T> which) {
+    cut_ = 0;
+    rollout_.count(outcome, which, [&](size_t lane, double, int64_t) { cut_ |= bit(lane); });
+    average_->count(outcome.reward, which, [&](size_t lane, double mean) {
+      record(lane, mean, AverageReward<T>::window);
+    });
+    cut_ &= ~rollout_.restart(bits(which & outcome.terminated));
+    outcome.terminated = Mask<T>(false);
+  }
 
   const V entropy_;
   Standardiser<T> standardise_;
   std::shared_ptr<Model<T>> second_model_;  ///< The critic's, where it has features of its own.
-  const bool has_entropy_, pulls_, traced_;
-  Bits diverged_ = 0;
+  const bool has_entropy_, pulls_, whole_episodes_;
+  Bits diverged_ = 0, cut_ = 0;
   Goal goal_;
-  std::array<Counts, width<T>> start_{};
+  std::array<Start, width<T>> start_{};
   std::vector<EpisodeLog> logs_;
 };
 

@@ -30,11 +30,13 @@ class EpisodeLog {
 
   /// The mean of the last episodes, at most 100 of them; NaN if there is none.
   double recent_mean() const {
+    if (averaged_ == count_) return mean_;
     const size_t count = std::min(latest_.size(), target_window);
     double sum = 0;
     std::for_each(latest_.end() - count, latest_.end(),
                   [&](const Episode& episode) { sum += episode.total; });
-    return sum / static_cast<double>(count);
+    averaged_ = count_;
+    return mean_ = sum / static_cast<double>(count);
   }
 
   void transfer(const Transfer& state) {
@@ -54,7 +56,7 @@ class EpisodeLog {
     if (!state.loading()) return;
     if (lengths.size() != returns.size() || lengths.size() > kept) state.refuse("lengths");
     if (spans_.size() % columns || spans_.size() > most_spans * columns) state.refuse("spans");
-    latest_.clear();
+    latest_.clear(), averaged_ = -1;
     for (size_t i = 0; i < returns.size(); ++i) latest_.push_back({returns[i], lengths[i]});
   }
 
@@ -91,6 +93,8 @@ class EpisodeLog {
   std::vector<double> spans_;
   double span_episodes_ = 1, worst_ = std::numeric_limits<double>::infinity();
   int64_t count_ = 0;
+  mutable int64_t averaged_ = -1;  ///< The count at which `mean_` was found.
+  mutable double mean_ = 0;
 };
 
 }  // namespace eligo

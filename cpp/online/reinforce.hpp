@@ -14,15 +14,14 @@ template <class T>
 class Reinforce final : public Block<T> {
   using V = Lanes<T>;
   using Base = Block<T>;
-  using Base::action_, Base::actor_, Base::actor_lr_, Base::clock_, Base::critic_, Base::critic_lr_,
-      Base::gamma_, Base::importance_, Base::policy_, Base::random_, Base::rollout_;
+  using Base::action_, Base::actor_, Base::gamma_, Base::importance_, Base::policy_, Base::random_, Base::rollout_;
 
  public:
-  static constexpr bool traced = false;
+  static constexpr Needs needs{.whole_episodes = true};
 
   Reinforce(const Plan<T>& plan, size_t first_run, size_t runs)
-      : Base(plan, first_run, runs, traced),
-        tape_(rollout_.shape().observation_size, action_.size(), runs) {}
+      : Base(plan, first_run, runs, needs),
+        tape_(rollout_.shape().observation_size, action_.size(), runs, false) {}
 
   void transfer(const Transfer& state) override {
     Base::transfer(state);
@@ -44,7 +43,7 @@ class Reinforce final : public Block<T> {
 
       policy_->sample(random_, acting, action_.data());
       const Outcome<T> outcome = this->act(acting);
-      const Mask<T> sound = learn(learning);
+      const Mask<T> sound = this->learn_toward(tape_.returns(), action_.data(), learning);
       tape_.move_on(lanes, action_.data(), outcome.reward);
       const Bits ended = this->count(outcome, acting);
       for_each_lane(ended, [&](size_t lane) { tape_.rewind(lane, at(gamma_, lane)); });
@@ -54,23 +53,6 @@ class Reinforce final : public Block<T> {
       this->advance(V(0), tape_.cue(rollout_.observation(), action_.data()), lanes);
     }
     return busy();
-  }
-
-  /// δ = G − v(S), w += α·δ·∇v(S) and θ += α·I·δ·∇ ln π(A|S), to be added by `advance`.
-  Mask<T> learn(Mask<T> which) {
-    V delta = tape_.returns(), critic_step(0);
-    if (critic_.model) {
-      delta -= critic_.value();
-      critic_step = critic_lr_.next(clock_, critic_.squared_norm(), V(1), which) * delta;
-      critic_.direct()[0] = only(which, critic_step);
-    }
-    const V actor_lr = actor_lr_.next(clock_, actor_.squared_norm(), V(1), which);
-    const V actor_step = actor_lr * importance_ * this->for_actor(delta, which);
-    policy_->score(action_.data(), only(which, actor_step), actor_.direct());
-    this->add_direct_terms(only(which, actor_lr));
-    assign(which, importance_, importance_ * this->importance_decay_);
-    clock_.tick(which);
-    return finite(critic_step) & finite(actor_step);
   }
 
   Bits keep_sound(Bits lanes, Mask<T> sound) {

@@ -11,6 +11,15 @@ namespace eligo {
 /// infinite.
 struct Schedule {
   double start, end, steps, scale;
+
+  /// For one number, or for a vector with a schedule in each lane.
+  template <class X>
+  static X value(X t, X start, X end, X per_steps, X per_scale) {
+    using std::min;
+    return (start + (end - start) * min(t * per_steps, X(1))) / (X(1) + t * per_scale);
+  }
+
+  double operator()(double t) const { return value(t, start, end, 1 / steps, 1 / scale); }
 };
 
 struct StepSizeSettings {
@@ -66,11 +75,7 @@ class StepSize {
   /// them. The automatic rule is the book's, share / E‖x‖² (section 9.6), made smaller where
   /// unusually large features or long traces would overshoot.
   [[gnu::always_inline]] V next(const Clock<T>& clock, V squared_norm, V reach, Mask<T> which) {
-    V step = start_;
-    if (varies_) {
-      const V t = clock.now();
-      step = fma(end_ - start_, min(t * per_steps_, V(1)), start_) / fma(t, per_scale_, V(1));
-    }
+    const V step = varies_ ? Schedule::value(clock.now(), start_, end_, per_steps_, per_scale_) : start_;
     if (!automatic) return step;
     assign(which, mean_norm_, fma(clock.averaging_rate(), squared_norm - mean_norm_, mean_norm_));
     const V norm = max(mean_norm_, squared_norm) * max(V(1), T(0.1) * reach);
@@ -93,21 +98,27 @@ class Standardiser {
   using V = Lanes<T>;
 
  public:
-  /// NaN once the errors are too large to square.
+  /// 1 / rms, with this error included. It is NaN once the errors are too large to square.
+  [[gnu::always_inline]] V per_unit(V error, const Clock<T>& clock, Mask<T> which) {
+    return divide(V(1), error, clock, which, std::numeric_limits<T>::max());
+  }
+
   [[gnu::always_inline]] V operator()(V error, const Clock<T>& clock, Mask<T> which) {
-    const V rate = clock.averaging_rate();
-    const V mean = fma(rate * error, error, fnma(rate, mean_square_, mean_square_));
-    assign(which, mean_square_, mean);
-    const V standard = error / sqrt(max(mean, V(std::numeric_limits<T>::min())));
-    return select(finite(mean), clamp(standard, -clip, clip),
-                  V(std::numeric_limits<T>::quiet_NaN()));
+    return divide(error, error, clock, which, 20);
   }
 
   void transfer(const Transfer& state) { state.lanes("mean_square", &mean_square_); }
 
  private:
+  [[gnu::always_inline]] V divide(V x, V error, const Clock<T>& clock, Mask<T> which, T most) {
+    const V rate = clock.averaging_rate();
+    const V mean = fma(rate * error, error, fnma(rate, mean_square_, mean_square_));
+    assign(which, mean_square_, mean);
+    const V quotient = only(mean > T(0), x / sqrt(mean));
+    return select(finite(mean), clamp(quotient, -most, most), V(std::numeric_limits<T>::quiet_NaN()));
+  }
+
   V mean_square_ = V(0);
-  static constexpr T clip = 20;
 };
 
 }  // namespace eligo

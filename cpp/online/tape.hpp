@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -8,15 +9,16 @@
 
 namespace eligo {
 
-/// Each lane's current episode: first recorded step by step, then replayed with its returns.
+/// Each lane's steps: first recorded one by one, then replayed with their returns.
 template <class T>
 class Tape {
   using V = Lanes<T>;
 
  public:
-  Tape(size_t observation_size, size_t action_size, size_t runs)
+  Tape(size_t observation_size, size_t action_size, size_t runs, bool with_discounts)
       : observation_size_(observation_size),
-        stride_(observation_size + action_size + 1),
+        reward_(observation_size + action_size),
+        stride_(reward_ + 1 + with_discounts),
         runs_(runs),
         step_(stride_) {
     for (size_t lane = 0; lane < runs; ++lane) tracks_[lane].resize(64 * stride_);
@@ -25,15 +27,25 @@ class Tape {
 
   Bits replaying() const { return replaying_; }
   /// Of the steps that are cued.
-  V returns() const { return step_[stride_ - 1]; }
+  V returns() const { return step_[reward_]; }
+  /// γ to the number of steps that those returns cover.
+  V discounts() const { return step_[reward_ + 1]; }
+
+  /// Cues the next step of each lane that is replaying: its observation, and then its action.
+  V* read() {
+    for_each_number([&](T& on_tape, T& cued) { cued = on_tape; });
+    return step_.data();
+  }
+
+  /// Cues observations to be recorded.
+  void hold(const V* observation) { std::copy_n(observation, observation_size_, step_.data()); }
 
   /// Each lane's next observation: from the tape, with its action, if it is replaying.
   const V* cue(const V* observation, V* action) {
-    V* step = step_.data();
-    for_each_number([&](T& on_tape, T& cued) { cued = on_tape; });
+    V* step = read();
     const Mask<T> replaying = mask<T>(replaying_);
     for (size_t i = 0; i < observation_size_; ++i) assign(~replaying, step[i], observation[i]);
-    for (size_t i = observation_size_; i + 1 < stride_; ++i) {
+    for (size_t i = observation_size_; i < reward_; ++i) {
       assign(replaying, action[i - observation_size_], step[i]);
     }
     return step;
@@ -42,10 +54,14 @@ class Tape {
   /// Records the cued observation with its action and reward, or passes the step just replayed.
   void move_on(Bits lanes, const V* action, V reward) {
     V* step = step_.data();
-    for (size_t i = observation_size_; i + 1 < stride_; ++i)
+    for (size_t i = observation_size_; i < reward_; ++i)
       step[i] = action[i - observation_size_];
-    step[stride_ - 1] = reward;
+    step[reward_] = reward;
     for_each_number([&](T& on_tape, T& cued) { on_tape = cued; });
+    pass(lanes);
+  }
+
+  void pass(Bits lanes) {
     Bits at_limit = 0;
     unrolled<width<T> / width<uint64_t>>([&](auto part) {
       using Addresses = Lanes<uint64_t>;
@@ -68,22 +84,33 @@ class Tape {
 
   /// Turns the lane's rewards into returns, and goes back to its first step to replay it.
   void rewind(size_t lane, T gamma) {
-    T* steps = tracks_[lane].data();
-    const size_t used = static_cast<size_t>(cursors_[lane] - steps);
-    const size_t stride = stride_;
+    const size_t used = static_cast<size_t>(cursors_[lane] - tracks_[lane].data()), stride = stride_;
+    T* rewards = tracks_[lane].data() + reward_;
     const double once = gamma, twice = once * once;
     double sum = 0;
     size_t end = used;
     // Two steps at a time halve the chain of dependent operations.
     for (; end > stride; end -= 2 * stride) {
-      const double later = steps[end - 1], earlier = steps[end - stride - 1];
-      steps[end - 1] = static_cast<T>(later + once * sum);
+      const double later = rewards[end - stride], earlier = rewards[end - 2 * stride];
+      rewards[end - stride] = static_cast<T>(later + once * sum);
       sum = (earlier + once * later) + twice * sum;
-      steps[end - stride - 1] = static_cast<T>(sum);
+      rewards[end - 2 * stride] = static_cast<T>(sum);
     }
-    if (end) steps[end - 1] = static_cast<T>(steps[end - 1] + once * sum);
+    if (end) rewards[0] = static_cast<T>(rewards[0] + once * sum);
+    if (stride > reward_ + 1) {
+      double discount = 1;
+      for (end = used; end > 0; end -= stride) rewards[end - stride + 1] = static_cast<T>(discount *= once);
+    }
     place(lane, 0, used);
     replaying_ |= bit(lane);
+  }
+
+  /// Replays what another tape has recorded in this lane, and leaves that one empty.
+  void take_over(size_t lane, Tape& other, T gamma) {
+    tracks_[lane].swap(other.tracks_[lane]);
+    cursors_[lane] = other.cursors_[lane];
+    other.clear(bit(lane));
+    rewind(lane, gamma);
   }
 
   void clear(Bits lanes) {
@@ -123,9 +150,9 @@ class Tape {
     }
   }
 
-  size_t observation_size_, stride_, runs_;
+  size_t observation_size_, reward_, stride_, runs_;
   Buffer<V> step_;
-  /// Each step is its observation, its action and its reward or return.
+  /// Each step is its observation, its action, its reward or return, and perhaps its discount.
   std::array<std::vector<T>, width<T>> tracks_;
   alignas(cache_line) std::array<T*, width<T>> cursors_{}, limits_{};
   Bits replaying_ = 0;

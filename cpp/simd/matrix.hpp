@@ -14,6 +14,8 @@ struct Matrix {
   Type type = Type::float64;
   size_t rows = 0, columns = 0;
   std::ptrdiff_t run_stride = 0, row_stride = 0, column_stride = 0;
+  /// If set, the view has only these rows of the array, in this order.
+  const size_t* chosen = nullptr;
 
   /// Calls f with a value of the type that the array holds.
   [[gnu::always_inline]] void with_type(auto f) const {
@@ -34,7 +36,7 @@ struct Matrix {
 
   const char* address(size_t run, size_t row, size_t column) const {
     using Offset = std::ptrdiff_t;
-    return data + Offset(run) * run_stride + Offset(row) * row_stride +
+    return data + Offset(run) * run_stride + Offset(chosen ? chosen[row] : row) * row_stride +
            Offset(column) * column_stride;
   }
 
@@ -42,15 +44,22 @@ struct Matrix {
   template <class T>
   void read(size_t run, size_t first, size_t count, size_t column, T* __restrict out,
             double origin = 0) const {
+    if (count == 0) return;
     const char* start = address(run, first, column);
     with_type([&]<class U>(U) __attribute__((always_inline)) {
-      const auto copy = [&](std::ptrdiff_t stride) __attribute__((always_inline)) {
-        for (size_t i = 0; i < count; ++i) {
-          U value;
-          std::memcpy(&value, start + std::ptrdiff_t(i) * stride, sizeof value);
-          out[i] = static_cast<T>(static_cast<double>(value) - origin);
-        }
+      const auto put = [&](size_t i, const char* from) __attribute__((always_inline)) {
+        U value;
+        std::memcpy(&value, from, sizeof value);
+        out[i] = static_cast<T>(static_cast<double>(value) - origin);
       };
+      const auto copy = [&](std::ptrdiff_t stride) __attribute__((always_inline)) {
+        for (size_t i = 0; i < count; ++i) put(i, start + std::ptrdiff_t(i) * stride);
+      };
+      if (chosen) {
+        const char* origin_row = start - std::ptrdiff_t(chosen[first]) * row_stride;
+        for (size_t i = 0; i < count; ++i) put(i, origin_row + std::ptrdiff_t(chosen[first + i]) * row_stride);
+        return;
+      }
       // With the stride a constant, the compiler makes vector code of it.
       if (row_stride == sizeof(U)) return copy(sizeof(U));
       if constexpr (std::is_same_v<U, float> && std::is_same_v<T, float>) {
@@ -60,6 +69,13 @@ struct Matrix {
       }
       copy(row_stride);
     });
+  }
+
+  /// The first `count` rows, or those of them that `indices` names.
+  Matrix select(size_t count, const size_t* indices = nullptr) const {
+    Matrix view = *this;
+    view.rows = count, view.chosen = indices;
+    return view;
   }
 
   double operator()(size_t run, size_t row, size_t column) const {

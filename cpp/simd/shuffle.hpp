@@ -92,6 +92,24 @@ template <class T, size_t N>
   return rows;
 }
 
+/// Writes the first `count` lanes of `size` vectors as rows of `size` numbers.
+template <class T>
+void store_rows(const Lanes<T>* columns, size_t size, size_t count, T* out) {
+  bool done = false;
+  unrolled<4>([&](auto less) {
+    constexpr size_t N = less + 1;
+    if (size != N || count < width<T>) return;
+    std::array<Lanes<T>, N> held;
+    unrolled<N>([&](auto k) { held[k] = columns[k]; });
+    held = to_rows(held);
+    unrolled<N>([&](auto k) { held[k].store_unaligned(out + k * width<T>); });
+    done = true;
+  });
+  for (size_t lane = 0; !done && lane < count; ++lane) {
+    for (size_t k = 0; k < size; ++k) *out++ = at(columns[k], lane);
+  }
+}
+
 /// The inverse of `interleave`.
 template <class T, size_t N>
 [[gnu::always_inline]] inline std::array<Lanes<T>, N> deinterleave(std::array<Lanes<T>, N> v) {

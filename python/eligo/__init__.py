@@ -15,8 +15,17 @@ from eligo.features import (
     Tiles,
 )
 from eligo.history import History
-from eligo.learner import DivergenceWarning, Learner
-from eligo.online import ActorCritic, Reinforce
+from eligo.learner import Learner
+from eligo._fitting import DivergenceWarning
+from eligo.batch import Batch
+from eligo.batch_actor_critic import BatchActorCritic
+from eligo.batch_learner import BatchLearner
+from eligo.batch_reinforce import BatchReinforce
+from eligo.collector import Collector
+from eligo.estimators import Estimate, monte_carlo_advantages, off_policy_value, policy_gradient
+from eligo.mdp import FiniteMDP, Solution
+from eligo.optimizers import SGD, Adam, Optimizer
+from eligo.online import ActorCritic, AllActions, Reinforce
 from eligo.policies import GaussianPolicy, SoftmaxPolicy
 from eligo.returns import discounted_returns, gae, lambda_returns, n_step_returns, td_errors
 from eligo.schedule import Schedule
@@ -51,7 +60,7 @@ __all__ = [
     "discounted_returns",
     "gae",
     "lambda_returns",
-    "make_vec",
+    "make_vec", "AllActions", "Batch", "BatchActorCritic", "BatchLearner", "BatchReinforce", "Collector", "Estimate", "monte_carlo_advantages", "off_policy_value", "policy_gradient", "FiniteMDP", "Solution", "SGD", "Adam", "Optimizer",
     "n_step_returns",
     "td_errors",
 ]

@@ -6,7 +6,7 @@ import math
 import numbers
 import os
 import reprlib
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from eligo._simd import core
 
 Floats = NDArray[np.float64]
+Choice = TypeVar("Choice")
 show = reprlib.repr
 
 MOST_STEPS = 2**62
@@ -44,6 +45,20 @@ def switch(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, got {show(value)}")
     return bool(value)
+
+
+def choice(name: str, value: Choice, allowed: tuple[str | None, ...], others: str = "") -> Choice:
+    if not (value is None or isinstance(value, str)) or value not in allowed:
+        listed = ", ".join(map(repr, allowed))
+        raise ValueError(f"{name} must be one of {listed}{others}, got {show(value)}")
+    return value
+
+
+def either(**arguments: object) -> None:
+    """Two arguments of which at most one may be given."""
+    if all(value is not None for value in arguments.values()):
+        given = " and ".join(f"{name}={show(value)}" for name, value in arguments.items())
+        raise ValueError(f"give {' or '.join(arguments)}, never both, got {given}")
 
 
 def real_array(name: str, value: object) -> NDArray[Any]:

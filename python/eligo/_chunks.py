@@ -20,7 +20,7 @@ def drive(
             return
         seconds = max(perf_counter() - start, 1e-7)
         growth = min(_CHUNK_SECONDS / seconds, 16)
-        ticks = max(1, int(ticks * growth))
+        ticks = max(1, min(int(ticks * growth), 2**40))
         if seconds * max(growth, 1) > _WORTH_THREADS_SECONDS:
             used = threads
         if between:

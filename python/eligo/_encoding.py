@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from eligo import _checks, _memory, _simd
 from eligo._ranges import Ranges
@@ -38,7 +39,8 @@ class Encoding:
     """Some features over one observation space.
 
     `find` gives the ranges of the inputs, and is called at most once, if any features need it.
-    With `recentre`, observations reach the core relative to the middle of their range.
+    With `recentre`, observations finer than float32 reach the core relative to the middle of their
+    range.
     """
 
     def __init__(
@@ -59,10 +61,18 @@ class Encoding:
         origin = np.zeros(observations.size)
         if observations.states:
             origin = observations.low
-        elif recentre and first:
+        elif recentre and first and observations.space.dtype != np.float32:
             origin = first.middle
+        self._origin = origin if origin.any() else None
         self.inputs = core.Inputs(origin, observations.states)
         self.bases = {
             f: f._build(_Setting(self.kernels, observations, origin, self.ranges.get(f)))
             for f in dict.fromkeys(all_features)
         }
+
+    def decode(self, inputs: NDArray[Any]) -> NDArray[Any]:
+        """From rows of the core's inputs to rows of observations."""
+        observations = inputs.astype(np.int64) if self.observations.states else inputs
+        if self._origin is None:
+            return observations
+        return observations + self._origin.astype(np.int64 if self.observations.states else np.float64)

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
+import gymnasium
 import numpy as np
-from numpy.typing import NDArray
+from gymnasium.spaces import Discrete
+from numpy.typing import ArrayLike, NDArray
 
 from eligo._checks import Floats
 from eligo._simd import core
+
+Outcome: TypeAlias = tuple[float, int, float, bool]
+"""Probability, next state, reward, terminated."""
 
 
 @dataclass(frozen=True)
@@ -25,11 +31,21 @@ class Outcomes:
     first: Floats
     """The probability of starting in each state."""
 
+    @staticmethod
+    def offered_by(env: object) -> bool:
+        return isinstance(env, FiniteTask) or all(hasattr(env, n) for n in ("P", "initial_state_distrib"))
+
     @classmethod
     def of_toy_text(cls, env: Any) -> Outcomes:
         """From the `P` and `initial_state_distrib` that Gymnasium's toy-text tasks have."""
-        first, actions = np.asarray(env.initial_state_distrib, np.float64), int(env.action_space.n)
-        lists = [env.P[state][action] for state in range(len(first)) for action in range(actions)]
+        if isinstance(env, FiniteTask):
+            return env.outcomes
+        return cls.of_lists(env.initial_state_distrib, int(env.action_space.n), lambda s, a: env.P[s][a])
+
+    @classmethod
+    def of_lists(cls, start: ArrayLike, actions: int, outcomes: Callable[[int, int], list[Outcome]]) -> Outcomes:
+        first = np.asarray(start, np.float64)
+        lists = [outcomes(state, action) for state in range(len(first)) for action in range(actions)]
         columns = np.array([outcome for each in lists for outcome in each], np.float64).T
         starts = np.cumsum([0, *map(len, lists)])
         p, next_states, rewards, terminated = columns
@@ -37,7 +53,11 @@ class Outcomes:
             actions, starts, p, next_states.astype(np.int64), rewards, terminated != 0, first
         )
 
-    def is_sound(self) -> bool:
+    def require_sound(self, name: str) -> None:
+        if not self._is_sound():
+            raise ValueError(f"the probabilities of {name} must add up to 1, and its rewards be finite")
+
+    def _is_sound(self) -> bool:
         """Whether all the lists are distributions over the states, with finite rewards."""
         if not (np.diff(self.starts) > 0).all():
             return False
@@ -61,3 +81,37 @@ class Outcomes:
             np.append(self.rewards, zeros),
             np.append(self.terminated, zeros),
         )
+
+
+class FiniteSource:
+    """Something that is not a `gymnasium.Env`, but has a model that can be run as one."""
+
+    outcomes: Outcomes
+
+
+class FiniteTask(gymnasium.Env[Any, Any]):
+    """A model as a Gymnasium environment. It draws its outcomes as the core does."""
+
+    def __init__(self, outcomes: Outcomes) -> None:
+        self.outcomes = outcomes
+        self.observation_space = Discrete(len(outcomes.first))
+        self.action_space = Discrete(outcomes.actions)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.s = self._draw(self.outcomes.first)
+        return self.s, {}
+
+    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        if action not in self.action_space:
+            raise ValueError(f"action must be in {self.action_space}, got {action!r}")
+        model = self.outcomes
+        first, last = model.starts[self.s * model.actions + int(action) :][:2]
+        i = first + self._draw(model.probabilities[first:last])
+        self.s = int(model.next_states[i])
+        return self.s, float(model.rewards[i]), bool(model.terminated[i]), False, {}
+
+    def _draw(self, probabilities: Floats) -> int:
+        return int(np.searchsorted(np.cumsum(probabilities)[:-1], self.np_random.random(), "right"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -30,12 +30,16 @@ class Home:
     first_run: int
     threads: int
     lock: AbstractContextManager[Any]
+    of_learner: bool = False
 
 
 class Function:
     """With `runs=R`, every result gains a first axis of R. Inputs are shared by the runs unless
     `per_run=True`, when all of them start with that axis too. `[B]` stands for any batch shape.
     """
+
+    _report: Array | None = None
+    """Of the last `ascend` or `fit`."""
 
     def _create(
         self,
@@ -57,7 +61,7 @@ class Function:
             [features],
             _checks.precision(dtype),
             lambda: _ranges.declared(observations),
-            recentre=observation_space.dtype != np.float32,
+            recentre=True,
         )
         seed, threads = _checks.seed(seed), _checks.threads(threads)
         self._settle(Home(encoding, runs, seed, 0, threads, threading.RLock()), features, actions)
@@ -94,8 +98,8 @@ class Function:
         self._kind = kind or self._own_kind()
         if function is None:
             basis = encoding.bases[features]
-            each = encoding.kernels.function_bytes(basis, outputs)
-            _memory.require(runs * each, f"runs={runs} with features={features!r}")
+            size = encoding.kernels.function_bytes(basis, outputs, runs)
+            _memory.require(size, f"runs={runs} with features={features!r}")
             function = encoding.kernels.Function(basis, outputs, runs)
         self._function = function
         low, high = actions.bounds() if actions else (np.empty(0), np.empty(0))
@@ -114,6 +118,23 @@ class Function:
             home.first_run,
             home.threads,
         )
+
+    def _blank(self, runs: int | None, first_run: int = 0) -> Self:
+        """The same kind of function, with weights of its own."""
+        home = replace(self._home, runs=runs, first_run=first_run, lock=threading.RLock(), of_learner=False)
+        return self._at(home, self._features, self._actions)
+
+    def __copy__(self) -> Self:
+        """A snapshot: it has weights of its own."""
+        snapshot = self._blank(self.runs, self._home.first_run)
+        snapshot.weights, snapshot._applier.calls = self.weights, self._applier.calls
+        return snapshot
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
+
+    def _metrics(self, report: Array, other: str) -> dict[str, Any]:
+        return {"loss": report[0], other: report[1]} if self.runs else {"loss": report[0, 0], other: report[1, 0]}
 
     def _own_kind(self) -> core.Policy | None:
         """The core's policy, for a function that is one."""

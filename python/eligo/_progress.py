@@ -25,7 +25,7 @@ def has_audience() -> bool:
 class Progress:
     """Counts the steps or episodes of the furthest run, and shows the runs' recent return."""
 
-    def __init__(self, runs: core.Learner, unit: str, total: int | None, at_once: bool) -> None:
+    def __init__(self, runs: core.Runs, unit: str, total: int | None, at_once: bool) -> None:
         self._runs, self._unit, self._total = runs, unit, total
         self._count = runs.steps if unit == "steps" else runs.episodes
         self._start = self._count()

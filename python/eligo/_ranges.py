@@ -30,15 +30,20 @@ class Ranges:
     def for_core(self, origin: Floats) -> Floats:
         """For each input: middle, gain, tail. An input with no range has no gain."""
         tail = np.where(self.soft, TAIL, 0.0)
-        span = self.high - self.low
-        gain = np.divide(1 - 2 * tail, span, out=np.zeros_like(span), where=span > 0)
+        radius = self.high / 2 - self.low / 2
+        if ((radius > 1e30) | ((radius > 0) & (radius < 1e-30))).any():
+            raise ValueError(
+                "each input's range must be 0, or between 1e-30 and 1e30 wide, "
+                f"got low={self.low}, high={self.high}"
+            )
+        gain = np.divide(0.5 - tail, radius, out=np.zeros_like(radius), where=radius > 0)
         return np.stack([self.middle - origin, gain, tail], axis=1)
 
 
 def declared(observations: Observations) -> Ranges:
     if not np.isfinite(observations.high - observations.low).all():
         raise ValueError(
-            f"these features need low= and high=, since {observations.space!r} is unbounded"
+            f"these features need low= and high=, since {observations.space!r} is unbounded (or beyond ±1e15)"
         )
     return Ranges(observations.low, observations.high, np.zeros(observations.size, bool))
 

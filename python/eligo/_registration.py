@@ -11,7 +11,7 @@ import gymnasium
 from eligo._twins import KINDS
 from eligo.vector import VectorEnv, make_vec
 
-_BOOK = {"ShortCorridor-v0": "eligo.book:ShortCorridor"}
+_BOOK = {f"{name}-v0": f"eligo.book:{name}" for name in ("AccessControl", "RandomWalk", "ShortCorridor")}
 
 
 def register() -> None:

@@ -12,23 +12,30 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from eligo import _checks, _ranges, _twins
+from eligo._finite import FiniteSource, FiniteTask
 from eligo._simd import core
 from eligo._spaces import Actions, Observations
 
 Env: TypeAlias = gymnasium.Env[Any, Any]
-EnvLike: TypeAlias = str | EnvSpec | Env | Callable[[], Env]
+EnvLike: TypeAlias = str | EnvSpec | FiniteSource | Env | Callable[[], Env]
 
 # The random walks that find the ranges of the inputs.
 WALKS, WALK_STEPS = 8, 256
+_LIMIT = "give env a time limit, by max_episode_steps or gymnasium.wrappers.TimeLimit"
 
 
-def make(env_id: str | EnvSpec, keywords: Mapping[str, Any]) -> Env:
+def make(env_id: str | EnvSpec | FiniteSource, keywords: Mapping[str, Any]) -> Env:
     """`gymnasium.make`, with a wrong id or time limit reported as a wrong argument."""
     keywords = dict(keywords)
     if keywords.get("max_episode_steps") not in (None, -1):
         keywords["max_episode_steps"] = _checks.integer(
             "max_episode_steps", keywords["max_episode_steps"]
         )
+    if isinstance(env_id, FiniteSource):
+        limit, env = keywords.pop("max_episode_steps", None), FiniteTask(env_id.outcomes)
+        if keywords:
+            raise TypeError(f"a FiniteMDP takes only max_episode_steps, got {sorted(keywords)}")
+        return env if limit in (None, -1) else gymnasium.wrappers.TimeLimit(env, limit)
     try:
         return gymnasium.make(env_id, **keywords)
     except gymnasium.error.DependencyNotInstalled:
@@ -39,23 +46,37 @@ def make(env_id: str | EnvSpec, keywords: Mapping[str, Any]) -> Env:
         ) from None
 
 
+def find_twin(source: object, env: Env) -> _twins.Twin | str:
+    """The twin of what `make` has made of `source`, or else why it has none."""
+    if isinstance(source, FiniteSource):
+        return _twins.of_model(source.outcomes, getattr(env, "_max_episode_steps", None))
+    return _twins.find(env)
+
+
+def require_ends(endless: list[int], runs: int | None) -> None:
+    """Raises if there are runs whose episode has no end in sight."""
+    if endless:
+        whose = f" of runs {_checks.show(endless)}" if runs else ""
+        raise ValueError(f"whole episodes are needed, but one{whose} has not ended after 1,000,000 steps: {_LIMIT}")
+
+
 class Task:
     """An environment's spaces, and a source of copies of it."""
 
     def __init__(self, env: EnvLike, env_kwargs: Mapping[str, Any] | None, runs: int = 1) -> None:
-        by_id = isinstance(env, str | EnvSpec)
+        by_id = isinstance(env, str | EnvSpec | FiniteSource)
         if env_kwargs is not None and not isinstance(env_kwargs, Mapping):
             raise TypeError(f"env_kwargs must be a dict, got {_checks.show(env_kwargs)}")
         if env_kwargs and not by_id:
             raise ValueError(f"env_kwargs go with a Gymnasium id, but env is {env!r}")
         if isinstance(env, gymnasium.Env) and runs > 1:
             raise ValueError(
-                f"env is one environment, but runs={runs} need one each: "
+                f"env is one environment, but {runs} are needed: "
                 "pass a function that makes one, such as lambda: gymnasium.make(...)"
             )
         if not (by_id or isinstance(env, gymnasium.Env) or callable(env)):
             raise TypeError(
-                "env must be a Gymnasium id, a gymnasium.Env or a function that returns one, "
+                "env must be a Gymnasium id, a FiniteMDP, a gymnasium.Env or a function for one, "
                 f"got {_checks.show(env)}"
             )
         self._source, self._keywords = env, dict(env_kwargs or {})
@@ -64,14 +85,14 @@ class Task:
         self.first = env if isinstance(env, gymnasium.Env) else self.another()
         self.observations = Observations(self.first.observation_space)
         self.actions = Actions(self.first.action_space)
-        twin = _twins.find(self.first) if by_id else None
+        twin = find_twin(env, self.first) if by_id else None
         self.twin = twin if isinstance(twin, _twins.Twin) else None
-        self.name = self.first.spec.id if self.first.spec else type(self.first.unwrapped).__name__
+        self.name = self.first.spec.id if self.first.spec else type(env if by_id else self.first.unwrapped).__name__
 
     def another(self) -> Env:
         """A new copy of the environment."""
         source = self._source
-        if isinstance(source, str | EnvSpec):
+        if isinstance(source, str | EnvSpec | FiniteSource):
             return make(source, self._keywords)
         if isinstance(source, gymnasium.Env):
             try:
@@ -119,6 +140,11 @@ class Task:
             environment, low, high, bool(actions.choices), WALKS, WALK_STEPS
         )
         return _ranges.found(observations, seen.reshape(-1, observations.size))
+
+    def require_an_end(self, who: str) -> None:
+        """Raises at once where it is known that no episode can end."""
+        if self.twin and not (self.twin.terminates or self.twin.time_limit):
+            raise ValueError(f"{who} needs whole episodes, but those of {self.name} never end: {_LIMIT}")
 
     def is_given(self, env: Env) -> bool:
         """Whether it is the caller's own object, and so the caller's to close."""

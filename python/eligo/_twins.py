@@ -27,6 +27,7 @@ class Kind:
 
 
 _CLASSIC, _TOY = "gymnasium.envs.classic_control", "gymnasium.envs.toy_text"
+_MODEL = Kind("Finite")
 _BOUNDS = ("low", "high")
 _LAKE = ("desc", "map_name", "is_slippery", "success_rate", "reward_schedule")
 _TAXI = ("is_rainy", "rainy_probability", "fickle_passenger", "fickle_probability")
@@ -41,6 +42,8 @@ KINDS = {
     f"{_TOY}.cliffwalking:CliffWalkingEnv": Kind("Finite", ("is_slippery",), first_prob=1),
     f"{_TOY}.frozen_lake:FrozenLakeEnv": Kind("Finite", _LAKE, first_prob=1),
     f"{_TOY}.taxi:TaxiEnv": Kind("Finite", _TAXI, first_prob=1.0),
+    "eligo.book:AccessControl": Kind("Finite", ("servers", "free_probability")),
+    "eligo.book:RandomWalk": Kind("Finite", ("states", "jump")),
     "eligo.book:ShortCorridor": Kind("ShortCorridor"),
 }
 
@@ -51,6 +54,8 @@ class Twin:
     values: Mapping[str, float]
     model: core.FiniteModel | None
     time_limit: int | None
+    terminates: bool
+    """Whether any step can end an episode."""
 
     def arguments(self, **options: float) -> core.Arguments:
         return core.Arguments({**self.values, **options}, self.model)
@@ -69,18 +74,18 @@ def find(env: gymnasium.Env[Any, Any]) -> Twin | str:
         return f"it is given {sorted(unknown)}"
     if kind.dynamics != "Finite":
         values = {name: _number(spec.id, name, value) for name, value in given.items()}
-        return Twin(kind, values, None, spec.max_episode_steps)
+        return Twin(kind, values, None, spec.max_episode_steps, kind.dynamics != "Pendulum")
     if given.get("fickle_passenger"):
         return "with fickle_passenger, its observation is not its whole state"
     if given.get("desc") is None and given.get("map_name", "") is None:
         return "each copy of it draws its own map; pass one as desc"
     outcomes = Outcomes.of_toy_text(env.unwrapped)
-    if not outcomes.is_sound():
-        raise ValueError(
-            f"{spec.id}'s probabilities must add up to 1 and its rewards be finite, but with "
-            f"{given} they do not"
-        )
-    return Twin(kind, {}, outcomes.for_core(), spec.max_episode_steps)
+    outcomes.require_sound(f"{spec.id} with {given}")
+    return of_model(outcomes, spec.max_episode_steps, kind)
+
+
+def of_model(outcomes: Outcomes, time_limit: int | None, kind: Kind = _MODEL) -> Twin:
+    return Twin(kind, {}, outcomes.for_core(), time_limit, bool(outcomes.terminated.any()))
 
 
 def _number(env_id: str, name: str, value: object) -> float:

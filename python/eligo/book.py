@@ -2,46 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+import math
 
-import gymnasium
 import numpy as np
-from gymnasium.spaces import Discrete
-from numpy.typing import ArrayLike
 
-Outcome: TypeAlias = tuple[float, int, float, bool]
-"""Probability, next state, reward, terminated."""
-
-
-class FiniteTask(gymnasium.Env[int, Any]):
-    """An environment given by its model, in the form of Gymnasium's toy-text tasks."""
-
-    def __init__(
-        self, first: ArrayLike, actions: int, outcomes: Callable[[int, int], list[Outcome]]
-    ) -> None:
-        self.initial_state_distrib = np.asarray(first, np.float64)
-        states = len(self.initial_state_distrib)
-        self.P = {s: {a: outcomes(s, a) for a in range(actions)} for s in range(states)}
-        self.observation_space = Discrete(states)  # type: ignore[assignment]
-        self.action_space = Discrete(actions)
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[int, dict[str, Any]]:
-        super().reset(seed=seed)
-        self.s = self._draw(self.initial_state_distrib)
-        return self.s, {}
-
-    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
-        if action not in self.action_space:
-            raise ValueError(f"action must be in {self.action_space}, got {action!r}")
-        outcomes = self.P[self.s][int(action)]
-        _, self.s, reward, terminated = outcomes[self._draw([each[0] for each in outcomes])]
-        return self.s, reward, terminated, False, {}
-
-    def _draw(self, probabilities: ArrayLike) -> int:
-        return int(np.searchsorted(np.cumsum(probabilities)[:-1], self.np_random.random(), "right"))
+from eligo import _checks, _memory
+from eligo._finite import FiniteTask, Outcome, Outcomes
 
 
 class ShortCorridor(FiniteTask):
@@ -57,4 +23,55 @@ class ShortCorridor(FiniteTask):
             reached = state + 1 if action != (state == 1) else max(state - 1, 0)
             return [(1.0, reached, -1.0, reached == 3)]
 
-        super().__init__([1, 0, 0, 0], 2, outcomes)
+        super().__init__(Outcomes.of_lists([1, 0, 0, 0], 2, outcomes))
+
+
+class AccessControl(FiniteTask):
+    """Example 10.2, a continuing task: accept (1) or reject (0) each customer in a queue.
+
+    The state is 4·(free servers) + k, for a customer who pays 2^k if accepted. At each step, each
+    busy server is freed with probability `free_probability`, the one just given out included.
+    """
+
+    def __init__(self, servers: int = 10, free_probability: float = 0.06) -> None:
+        servers = _checks.integer("servers", servers, 1, 200)
+        p = _checks.real("free_probability", _checks.reals("free_probability", free_probability, 0, 1))
+
+        def outcomes(state: int, action: int) -> list[Outcome]:
+            free, priority = divmod(state, 4)
+            served = action == 1 and free > 0
+            busy = servers - free + served
+            return [
+                (chance / 4, 4 * (free - served + freed) + k, served * 2.0**priority, False)
+                for freed in range(busy + 1)
+                for chance in [math.comb(busy, freed) * p**freed * (1 - p) ** (busy - freed)]
+                for k in range(4)
+            ]
+
+        super().__init__(Outcomes.of_lists([0] * 4 * servers + [0.25] * 4, 2, outcomes))
+
+
+class RandomWalk(FiniteTask):
+    """Example 9.1: from the middle of `states` states, jump up to `jump` states either way.
+
+    There is one action. Leaving on the left pays −1 and on the right 1; either ends the episode,
+    with the outermost state as its last observation.
+    """
+
+    def __init__(self, states: int = 1000, jump: int = 100) -> None:
+        states, jump = _checks.integer("states", states, 1, 2**24), _checks.integer("jump", jump)
+        _memory.require(200 * states * jump, f"a walk of states={states:,} and jump={jump:,}")
+        moves = np.delete(np.arange(-jump, jump + 1), jump)
+        reached = (np.arange(states)[:, None] + moves).ravel()
+        rewards = 1.0 * (reached >= states) - (reached < 0)
+        super().__init__(
+            Outcomes(
+                actions=1,
+                starts=np.arange(states + 1) * len(moves),
+                probabilities=np.full(len(reached), 1 / len(moves)),
+                next_states=reached.clip(0, states - 1),
+                rewards=rewards,
+                terminated=rewards != 0,
+                first=1.0 * (np.arange(states) == (states - 1) // 2),
+            )
+        )

@@ -8,7 +8,7 @@ import shutil
 import sys
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import gymnasium
 import numpy as np
@@ -18,7 +18,7 @@ from eligo import _checks, _simd, _statistics
 from eligo._chart import chart
 from eligo._task import Task
 
-_LEARNERS = {"actor-critic": eligo.ActorCritic, "reinforce": eligo.Reinforce}
+_LEARNERS: dict[str, Callable[..., eligo.Learner]] = {"actor-critic": eligo.ActorCritic, "reinforce": eligo.Reinforce, "all-actions": eligo.AllActions, "batch-actor-critic": eligo.BatchActorCritic, "batch-reinforce": eligo.BatchReinforce}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,6 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("--learner", choices=_LEARNERS, default="actor-critic")
     train.add_argument("--steps", type=float, default=300_000, help="per run (default 300000)")
     train.add_argument("--runs", type=int, help="default 30, or 3 for a task that runs in Python")
+    train.add_argument("--max-episode-steps", type=int, help="default: the task's own time limit")
     train.add_argument("--seed", type=int, help="default: a new one, which is printed")
     train.add_argument("--threads", type=int, help="default: every core")
     train.set_defaults(run=_train)
@@ -57,7 +58,7 @@ def _train(arguments: argparse.Namespace) -> int:
         task.first.close()
         runs = 30 if task.twin else 3
     agent = _LEARNERS[arguments.learner](
-        arguments.env, runs=runs, seed=arguments.seed, threads=arguments.threads
+        arguments.env, env_kwargs={"max_episode_steps": arguments.max_episode_steps}, runs=runs, seed=arguments.seed, threads=arguments.threads
     )
     print(agent, flush=True)
     start = time.perf_counter()

@@ -227,11 +227,6 @@ def _strides(sides: Floats) -> NDArray[np.uint64]:
     return strides
 
 
-def _power(base: int, exponent: int) -> int:
-    """base ** exponent, or some number far past every limit."""
-    return int(base ** min(exponent, 128))
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class Fourier(_Scaled):
     """cos(π c·s) for each c in {0, ..., order}^inputs, with the last input varying fastest.
@@ -250,7 +245,7 @@ class Fourier(_Scaled):
         self._set(order=_checks.integer("order", self.order, 0, 2**16))
 
     def _size(self, observations: Observations) -> int:
-        return _power(self.order + 1, observations.size)
+        return _product(np.full(observations.size, self.order + 1.0))
 
     def _build(self, setting: _Setting) -> core.Basis:
         return setting.kernels.fourier(self.order, setting.scaler())
@@ -267,7 +262,7 @@ class Polynomial(_Scaled):
         self._set(degree=_checks.integer("degree", self.degree, 0, 2**16))
 
     def _size(self, observations: Observations) -> int:
-        return _power(self.degree + 1, observations.size)
+        return _product(np.full(observations.size, self.degree + 1.0))
 
     def _build(self, setting: _Setting) -> core.Basis:
         counts = [self.degree + 1] * setting.observations.size
@@ -347,6 +342,10 @@ class Tiles(_Scaled):
             inputs=_checks.optional_integer("inputs", self.inputs),
             max_size=_checks.integer("max_size", self.max_size, 2 * tilings, MOST_FEATURES),
         )
+
+        # Beyond this, float32 could not tell the tilings apart.
+        if tilings * np.max(self.bins) > 2**20:
+            raise ValueError(f"tilings × bins must be at most 2**20, got {tilings} × {self.bins}")
 
     def _tiles_each(self, observations: Observations) -> tuple[int, bool]:
         """The features of one tiling, and whether its tiles are hashed into them."""

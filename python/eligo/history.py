@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import os
+from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal
@@ -33,11 +34,12 @@ class History:
     """
 
     def __init__(
-        self, learner: core.Learner, runs: int | None, lock: AbstractContextManager[Any]
+        self, learner: core.Runs, runs: int | None, lock: AbstractContextManager[Any], unit: str
     ) -> None:
-        self._learner, self._runs, self._lock = learner, runs, lock
+        self._learner, self._runs, self._lock, self._unit = learner, runs, lock, unit
         # The steps that were asked for, where every run diverged before taking them.
         self._steps_due = 0
+        self._updates: deque[tuple[NDArray[np.bool_], dict[str, Floats]]] = deque(maxlen=100_000)
 
     @property
     def returns(self) -> Any:
@@ -63,6 +65,25 @@ class History:
     def diverged(self) -> Any:
         """Whether each run was stopped because its numbers were no longer finite."""
         return self._per_run(self._learner.diverged)
+
+    @property
+    def metrics(self) -> dict[str, Floats]:
+        """A batch learner's figures for its latest 100,000 updates, by name: `[R, updates]`.
+
+        A run with fewer updates than another is padded with NaN.
+        """
+        with self._lock:
+            updates = list(self._updates)
+        if not updates:
+            return {}
+        made = np.array([made for made, _ in updates]).T
+        order = np.argsort(~made, axis=1, kind="stable")[:, : made.sum(axis=1).max()]
+        missing, metrics = np.full(len(made), np.nan), {}
+        for name in dict.fromkeys(name for _, figures in updates for name in figures):
+            values = np.array([figures.get(name, missing) for _, figures in updates]).T
+            values = np.take_along_axis(np.where(made, values, np.nan), order, axis=1)
+            metrics[name] = values if self._runs else values[0]
+        return metrics
 
     def curve(self, points: int = 100, by: Axis = "steps") -> Floats:
         """The mean return in each of `points` equal parts of the longest run: `[R, points]`.
@@ -90,7 +111,7 @@ class History:
         if len(curves) > 1:
             low, high = _statistics.interval(curves)
             ax.fill_between(middles, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
-        ax.set(xlabel=by.capitalize(), ylabel="Return")
+        ax.set(xlabel=by.capitalize(), ylabel=self._unit)
         if label:
             ax.legend()
         return ax
@@ -118,6 +139,15 @@ class History:
             parts.append(f"{lost} diverged" if self._runs else "diverged")
         return f"<History: {', '.join(parts)}>"
 
+    def _add_metrics(self, made: NDArray[np.bool_], figures: dict[str, Floats]) -> None:
+        """Of one update, which the runs in `made` took part in."""
+        self._updates.append((made, figures))
+
+    def _copy_run(self, source: History, run: int) -> None:
+        for made, figures in source._updates:
+            if made[run]:
+                self._add_metrics(made[[run]], {name: v[[run]] for name, v in figures.items()})
+
     def _per_run(self, read: Callable[[], NDArray[Any]]) -> Any:
         with self._lock:
             values = read()
@@ -139,7 +169,7 @@ class History:
             counts = learner.steps() if by == "steps" else learner.episodes()
             end = max(int(counts.max()), self._steps_due if by == "steps" else 0)
             if end == 0:
-                raise ValueError(f"there is no curve by {by} yet: call learn first")
+                raise ValueError(f"there is no curve by {by}, as no run has finished any: learn more first")
             edges = np.linspace(0, end, points + 1)
             curves = np.empty((runs, points))
             states = zip(counts, learner.returns_so_far(), learner.diverged(), strict=True)

@@ -9,28 +9,27 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal, NoReturn, Self
 
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike, DTypeLike
 
-from eligo import _checks, _chunks, _encoding, _memory, _progress
+from eligo import _checks, _chunks, _encoding, _memory, _progress, _task
 from eligo._checks import Floats
+from eligo._fitting import DivergenceWarning
 from eligo._function import Home
 from eligo._simd import core
 from eligo._task import EnvLike, Supply, Task
 from eligo.features import Features, default_features
 from eligo.history import History
-from eligo.policies import GaussianPolicy, SoftmaxPolicy, policy_kind
-from eligo.values import ValueFunction
+from eligo.policies import GaussianPolicy, SoftmaxPolicy
+from eligo.values import ActionValues, ValueFunction
 
 # An upper bound on what a run takes up besides its weights, in bytes.
 _RUN_OVERHEAD = 4096
-
-
-class DivergenceWarning(RuntimeWarning):
-    """A run's numbers were no longer finite, so it was stopped. See `history.diverged`."""
+# In a continuing task, the steps that `evaluate` takes in place of an episode.
+_TRIAL_STEPS = 10_000
 
 
 class Learner(ABC):
@@ -44,8 +43,14 @@ class Learner(ABC):
     """
 
     actor: SoftmaxPolicy | GaussianPolicy
-    critic: ValueFunction | None
+    critic: ValueFunction | ActionValues | None
     history: History
+
+    _core: core.Runs
+    _copies = 1
+    """The environments that one run steps together."""
+    _continuing = False
+    """Whether it maximises the reward per step."""
 
     def __init__(
         self,
@@ -54,17 +59,21 @@ class Learner(ABC):
         env_kwargs: Mapping[str, Any] | None,
         features: Features | None,
         critic_features: Features | None,
-        has_critic: bool,
+        critic: Literal["values", "action values"] | None,
+        critic_lr: object,
         runs: int | None,
         seed: int | None,
         threads: int | None,
         dtype: DTypeLike,
     ) -> None:
+        for name, value in (("critic_features", critic_features), ("critic_lr", critic_lr)):
+            if critic is None and value is not None:
+                raise ValueError(f"{name} needs baseline='value': without it there is no critic")
         self._runs = runs
         self._seed = _checks.seed(seed)
         self._threads = _checks.threads(threads)
         precision = _checks.precision(dtype)
-        self._task = task = Task(env, env_kwargs, runs or 1)
+        self._task = task = Task(env, env_kwargs, (runs or 1) * self._copies)
         observations = task.observations
         self._features = features = _encoding.checked(
             "features",
@@ -72,11 +81,14 @@ class Learner(ABC):
             observations,
             task.actions.choices,
         )
-        if has_critic and critic_features is None:
-            per_action = features._actions(observations)
-            critic_features = default_features(observations) if per_action else features
+        choices = task.actions.choices if critic == "action values" else 0
+        if critic == "action values" and not choices:
+            raise TypeError(f"{type(self).__name__} needs Discrete actions, got {task.actions.space!r}")
+        if critic and critic_features is None:
+            unsuited = features._actions(observations) and not choices
+            critic_features = default_features(observations) if unsuited else features
         if critic_features is not None:
-            _encoding.checked("critic_features", critic_features, observations, 0)
+            _encoding.checked("critic_features", critic_features, observations, choices)
         self._critic_features = critic_features
         used = [features] if critic_features is None else [features, critic_features]
         self._encoding = _encoding.Encoding(
@@ -151,6 +163,9 @@ class Learner(ABC):
         total = episodes if by_episodes else steps
         every = _checks.optional_integer("callback_every", callback_every)
         every = every or (10_000 if total is None else max(1, total // 100))
+        every = every if by_episodes else max(every, self._copies)
+        if steps is None and not self._continuing:
+            self._task.require_an_end("learn without steps")
         shown = (
             _progress.has_audience() if progress is None else _checks.switch("progress", progress)
         )
@@ -185,6 +200,7 @@ class Learner(ABC):
             if bar:
                 bar.close()
         self._report_divergence(steps)
+        _task.require_ends(self._core.endless().nonzero()[0].tolist(), self._runs)
         return self.history
 
     def evaluate(
@@ -208,7 +224,11 @@ class Learner(ABC):
         episodes = _checks.integer("episodes", episodes)
         steps = _checks.optional_integer("steps", steps)
         deterministic = _checks.switch("deterministic", deterministic)
-        shape = (self._runs or 1, 1 if steps else episodes)
+        shape, one_trial = (self._runs or 1, 1 if steps else episodes), steps is not None
+        if self._continuing:
+            steps = steps or _TRIAL_STEPS
+        elif steps is None:
+            self._task.require_an_end("evaluate(episodes)")
         _memory.require(8 * shape[0] * shape[1], f"the returns of episodes={episodes:,}")
         if seed is None:
             key = _checks.key(self._seed, 2, self._evaluations)
@@ -229,7 +249,8 @@ class Learner(ABC):
                 totals,
             )
             _chunks.drive(evaluation.work, self._threads)
-        scores = totals[:, 0] / steps if steps else totals
+        _task.require_ends([run] if (run := evaluation.endless_run()) >= 0 else [], self._runs)
+        scores = (totals[:, 0] if one_trial else totals) / (steps or 1)
         return scores if self._runs else scores[0]
 
     def predict(
@@ -270,8 +291,13 @@ class Learner(ABC):
         with self._lock:
             single._core.set_state(0, self._core.get_state(run))
             single.actor._copy_run(self.actor, run)
+            single.history._copy_run(self.history, run)
+            single._copy_run(self, run)
         single._reported = int(single.history.diverged)
         return single
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a learner cannot be copied or pickled whole; agent[k] copies a run")
 
     def close(self) -> None:
         """Closes the environments that the learner has made."""
@@ -284,16 +310,12 @@ class Learner(ABC):
         parts += self._describe_settings()
         if self._runs:
             parts.append(f"runs={self._runs}")
-        return f"{type(self).__name__}({', '.join(parts)}, seed={self._seed})"
+        made = f"{type(self).__name__}({', '.join(parts)}, seed={self._seed})"
+        return f"<run {self._first_run} of {made}>" if self._first_run else made
 
     @abstractmethod
-    def _make_core(
-        self,
-        environment: core.Environment,
-        policy: core.Policy,
-        actor_basis: core.Basis,
-        critic_basis: core.Basis | None,
-    ) -> core.Learner: ...
+    def _build(self, home: Home) -> None:
+        """Sets `_core`, `actor` and `critic`."""
 
     @abstractmethod
     def _keep_settings_of(self, run: int) -> None:
@@ -302,30 +324,24 @@ class Learner(ABC):
     @abstractmethod
     def _describe_settings(self) -> list[str]: ...
 
+    def _copy_run(self, source: Self, run: int) -> None:  # noqa: B027
+        """Takes over what `source` keeps of a run outside the core."""
+
+    def _policy_class(self) -> type[SoftmaxPolicy] | type[GaussianPolicy]:
+        return SoftmaxPolicy if self._task.actions.choices else GaussianPolicy
+
     def _assemble(self, supply: Supply) -> None:
         """Makes everything that changes as the learner learns."""
-        encoding, actions, critic_features = (
-            self._encoding,
-            self._task.actions,
-            self._critic_features,
-        )
-        kind = policy_kind(encoding, self._features, actions, centre=True)
-        self._supply = supply
-        self._core = self._make_core(
-            self._task.for_core(encoding.kernels, encoding.inputs, supply),
-            kind,
-            encoding.bases[self._features],
-            None if critic_features is None else encoding.bases[critic_features],
-        )
+        self._supply, self._reported = supply, 0
         self._lock, self._learning = threading.RLock(), threading.Lock()
-        self._reported = 0
-        home = Home(encoding, self._runs, self._seed, self._first_run, self._threads, self._lock)
-        policy = SoftmaxPolicy if actions.choices else GaussianPolicy
-        self.actor = policy._at(home, self._features, actions, self._core.actor(), kind)
-        self.critic = None
-        if critic_features is not None:
-            self.critic = ValueFunction._at(home, critic_features, None, self._core.critic())
-        self.history = History(self._core, self._runs, self._lock)
+        runs = self._runs, self._seed, self._first_run
+        self._build(Home(self._encoding, *runs, self._threads, self._lock, of_learner=True))
+        unit = "Reward per step" if self._continuing else "Return"
+        self.history = History(self._core, self._runs, self._lock, unit)
+
+    def _chunk(self, limits: tuple[int | None, int | None, float | None], ticks: int, threads: int) -> bool:
+        with self._lock:
+            return self._core.work(*limits, ticks, threads)
 
     def _work(
         self,
@@ -334,12 +350,7 @@ class Learner(ABC):
         target: float | None,
         bar: _progress.Progress | None,
     ) -> None:
-        work = partial(self._core.work, steps, episodes, target)
-
-        def chunk(ticks: int, threads: int) -> bool:
-            with self._lock:
-                return work(ticks, threads)
-
+        chunk = partial(self._chunk, (steps, episodes, target))
         _chunks.drive(chunk, self._threads, bar.refresh if bar else None)
         if bar:
             bar.refresh()
@@ -354,5 +365,5 @@ class Learner(ABC):
             self._reported = count
             runs = _checks.show(np.flatnonzero(diverged).tolist())
             who = f"{count} of {self._runs} runs, {runs}," if self._runs else "the run"
-            message = f"{who} diverged and stopped: try a smaller actor_lr or critic_lr"
+            message = f"{who} diverged and stopped: try smaller step sizes, or smaller rewards"
             warnings.warn(message, DivergenceWarning, stacklevel=3)

@@ -3,59 +3,67 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from functools import partial
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from eligo import _checks, _memory, schedule
-from eligo._simd import core
+from eligo._function import Home
 from eligo._task import EnvLike
 from eligo.features import Features
 from eligo.learner import Learner
+from eligo.policies import policy_kind
 from eligo.schedule import Schedule, StepSize
-from eligo.values import ValueFunction
+from eligo.values import ActionValues, ValueFunction
+
+# Where the actor's or the critic's step size is left out: the share of an error that it corrects.
+_SHARES: dict[str, tuple[StepSize, StepSize]] = {
+    "actor_critic": (0.08, 0.1),
+    "all_actions": (0.3, 0.3),
+    "n_step_actor_critic": (0.1, 0.2),
+    "reinforce": (Schedule.inverse(0.03, 500_000), 0.01),
+}
+_REWARD_LR = 0.001
 
 
 class _Online(Learner):
     """A learner whose whole loop runs in the core."""
 
-    _algorithm: ClassVar[str]
-    _traced: ClassVar[bool]
-    # Where a step size is left out: the share of an error that one update corrects.
-    _actor_share: ClassVar[StepSize]
-    _critic_share: ClassVar[StepSize]
-
     def _take_settings(
         self,
+        algorithm: str,
         runs: int | None,
-        gamma: ArrayLike,
-        lam: ArrayLike,
-        entropy: ArrayLike,
         actor_lr: StepSize | None,
         critic_lr: StepSize | None,
         discount_gradient: bool,
+        *,
+        gamma: ArrayLike,
+        entropy: ArrayLike,
+        lam: ArrayLike | None = None,
+        n_step: int | None = None,
+        reward_lr: StepSize | None = None,
     ) -> None:
-        self._automatic = {"actor_lr": actor_lr is None, "critic_lr": critic_lr is None}
+        self._algorithm, self._n_step = algorithm, n_step
         self._discount_gradient = _checks.switch("discount_gradient", discount_gradient)
-        self._settings = {
-            "gamma": _checks.per_run("gamma", gamma, runs, 0, 1),
-            "lam": _checks.per_run("lam", lam, runs, 0, 1),
-            "entropy": _checks.per_run("entropy", entropy, runs),
-            "actor_lr": schedule.table(
-                "actor_lr", self._actor_share if actor_lr is None else actor_lr, runs
-            ),
-            "critic_lr": schedule.table(
-                "critic_lr", self._critic_share if critic_lr is None else critic_lr, runs
-            ),
-        }
+        self._settings = {"gamma": _checks.per_run("gamma", gamma, runs, 0, 1)}
+        if lam is not None:
+            self._settings["lam"] = _checks.per_run("lam", lam, runs, 0, 1)
+        self._settings["entropy"] = _checks.per_run("entropy", entropy, runs)
+        rates = {"actor_lr": actor_lr, "critic_lr": critic_lr}
+        self._automatic = [name for name, rate in rates.items() if rate is None]
+        for (name, rate), share in zip(rates.items(), _SHARES[algorithm], strict=True):
+            self._settings[name] = schedule.table(name, share if rate is None else rate, runs)
+        if reward_lr is not None:
+            self._settings["reward_lr"] = schedule.table("reward_lr", reward_lr, runs)
 
     def _keep_settings_of(self, run: int) -> None:
         self._settings = {name: value[run : run + 1] for name, value in self._settings.items()}
 
     def _describe_settings(self) -> list[str]:
-        parts = []
+        parts = ["average_reward=True"] * self._continuing
         for name, values in self._settings.items():
-            if self._automatic.get(name) or (name == "lam" and not self._traced):
+            if name in self._automatic or (name == "gamma" and self._continuing):
                 continue
             if (values != values[0]).any():
                 parts.append(f"{name}=<per run>")
@@ -63,47 +71,47 @@ class _Online(Learner):
                 parts.append(f"{name}={schedule.describe(values[0])}")
             elif name != "entropy" or values[0]:
                 parts.append(f"{name}={values[0]:g}")
+        parts += [f"n_step={self._n_step}"] * bool(self._n_step)
         return parts + ["discount_gradient=True"] * self._discount_gradient
 
-    def _make_core(
-        self,
-        environment: core.Environment,
-        policy: core.Policy,
-        actor_basis: core.Basis,
-        critic_basis: core.Basis | None,
-    ) -> core.Learner:
-        kernels, settings, runs = self._encoding.kernels, self._settings, self._runs or 1
-        each = kernels.run_bytes(environment, policy, actor_basis, critic_basis, self._traced)
-        _memory.require(runs * each, f"runs={runs} with features={self._features!r}")
-        return kernels.Learner(
+    def _build(self, home: Home) -> None:
+        encoding, actions, critic_features = self._encoding, self._task.actions, self._critic_features
+        kind = policy_kind(encoding, self._features, actions, centre=True)
+        switches = {"automatic": self._automatic, "discount_gradient": self._discount_gradient}
+        self._core = runs = encoding.kernels.Learner(
             self._algorithm,
-            environment,
-            policy,
-            actor_basis,
-            critic_basis,
-            settings["gamma"],
-            settings["lam"],
-            settings["entropy"],
-            settings["actor_lr"],
-            self._automatic["actor_lr"],
-            settings["critic_lr"],
-            self._automatic["critic_lr"],
-            self._discount_gradient,
+            self._task.for_core(encoding.kernels, encoding.inputs, self._supply),
+            kind,
+            encoding.bases[self._features],
+            None if critic_features is None else encoding.bases[critic_features],
+            {"lam": [], "n_step": self._n_step or 0, **switches, **self._settings},
             _checks.key(self._seed, 0),
             self._threads,
+            partial(_memory.require, what=f"runs={self._runs} with features={self._features!r}"),
         )
+        self.actor = self._policy_class()._at(home, self._features, actions, runs.actor(), kind)
+        if critic_features is None:
+            self.critic = None
+        elif self._algorithm == "all_actions":
+            self.critic = ActionValues._at(home, critic_features, actions, runs.critic())
+        else:
+            self.critic = ValueFunction._at(home, critic_features, None, runs.critic())
 
 
 class ActorCritic(_Online):
-    """Actor-critic with eligibility traces (Sutton and Barto, sections 13.5 and 13.6).
+    """Actor-critic: one-step, with eligibility traces, or n-step (Sutton and Barto, 13.5 and 13.6).
 
     Args:
-        env: A Gymnasium id, a function that returns a `gymnasium.Env`, or one such environment.
+        env: A Gymnasium id, a `FiniteMDP`, a function that returns a `gymnasium.Env`, or one such
+            environment.
         env_kwargs: With an id, the keywords of `gymnasium.make`.
         features: The actor's features. The default suits the observation space.
         critic_features: The critic's. The default is `features`, unless those are x(s, a).
-        gamma: The discount γ.
-        lam: The trace decay λ. 0 is one-step actor-critic.
+        gamma: The discount γ. The default is 0.99.
+        lam: The trace decay λ. 0 is one-step actor-critic. The default is 0.9.
+        n_step: In place of `lam`, makes each update n steps late, toward the n-step return.
+        average_reward: In place of `gamma`, maximises the reward per step of a continuing task.
+        reward_lr: With `average_reward`, the step size α_R of its estimate. The default is 0.001.
         actor_lr: The step size α_θ, or a `Schedule`. Left out, it follows an automatic rule.
         critic_lr: The same for α_w.
         entropy: The weight β of an entropy bonus.
@@ -113,7 +121,7 @@ class ActorCritic(_Online):
         threads: The default is every core that the process may use.
         dtype: "float32" or "float64".
 
-    `gamma`, `lam`, `actor_lr`, `critic_lr` and `entropy` may have one value per run.
+    `gamma`, `lam`, `entropy` and the step sizes may have one value per run.
 
     >>> agent = ActorCritic("CartPole-v1", runs=4, lam=[0, 0.5, 0.8, 0.9], seed=0)
     >>> agent.learn(steps=10_000).steps
@@ -122,9 +130,6 @@ class ActorCritic(_Online):
 
     critic: ValueFunction
 
-    _algorithm, _traced = "actor_critic", True
-    _actor_share, _critic_share = 0.08, 0.1
-
     def __init__(
         self,
         env: EnvLike,
@@ -132,8 +137,11 @@ class ActorCritic(_Online):
         env_kwargs: Mapping[str, Any] | None = None,
         features: Features | None = None,
         critic_features: Features | None = None,
-        gamma: ArrayLike = 0.99,
-        lam: ArrayLike = 0.9,
+        gamma: ArrayLike | None = None,
+        lam: ArrayLike | None = None,
+        n_step: int | None = None,
+        average_reward: bool = False,
+        reward_lr: StepSize | None = None,
         actor_lr: StepSize | None = None,
         critic_lr: StepSize | None = None,
         entropy: ArrayLike = 0.0,
@@ -144,13 +152,79 @@ class ActorCritic(_Online):
         dtype: DTypeLike = "float32",
     ) -> None:
         runs = self._checked_runs(runs)
-        self._take_settings(runs, gamma, lam, entropy, actor_lr, critic_lr, discount_gradient)
+        _checks.either(lam=lam, n_step=n_step)
+        self._continuing = _checks.switch("average_reward", average_reward)
+        if average_reward:
+            _checks.either(average_reward=True, gamma=gamma)
+            _checks.either(average_reward=True, discount_gradient=discount_gradient or None)
+            gamma, reward_lr = 1.0, _REWARD_LR if reward_lr is None else reward_lr
+        elif reward_lr is not None:
+            raise ValueError(f"reward_lr={_checks.show(reward_lr)} needs average_reward=True")
+        self._take_settings(
+            "actor_critic" if n_step is None else "n_step_actor_critic",
+            runs,
+            actor_lr,
+            critic_lr,
+            discount_gradient,
+            gamma=0.99 if gamma is None else gamma,
+            entropy=entropy,
+            lam=0.9 if lam is None and n_step is None else lam,
+            n_step=None if n_step is None else _checks.integer("n_step", n_step, 1, 2**22),
+            reward_lr=reward_lr,
+        )
         super().__init__(
             env,
             env_kwargs=env_kwargs,
             features=features,
             critic_features=critic_features,
-            has_critic=True,
+            critic="values",
+            critic_lr=critic_lr,
+            runs=runs,
+            seed=seed,
+            threads=threads,
+            dtype=dtype,
+        )
+
+
+class AllActions(_Online):
+    """The all-actions policy gradient, Σ_a q(S, a)·∇π(a|S), with q learned by Expected Sarsa.
+
+    It needs `Discrete` actions, and its `critic` is `ActionValues`. The arguments are those of
+    `ActorCritic`.
+
+    >>> AllActions("CartPole-v1", seed=0).critic([0, 0, 0, 0])
+    array([0., 0.], dtype=float32)
+    """
+
+    critic: ActionValues
+
+    def __init__(
+        self,
+        env: EnvLike,
+        *,
+        env_kwargs: Mapping[str, Any] | None = None,
+        features: Features | None = None,
+        critic_features: Features | None = None,
+        gamma: ArrayLike = 0.99,
+        actor_lr: StepSize | None = None,
+        critic_lr: StepSize | None = None,
+        entropy: ArrayLike = 0.0,
+        discount_gradient: bool = False,
+        runs: int | None = None,
+        seed: int | None = None,
+        threads: int | None = None,
+        dtype: DTypeLike = "float32",
+    ) -> None:
+        runs = self._checked_runs(runs)
+        rates = actor_lr, critic_lr
+        self._take_settings("all_actions", runs, *rates, discount_gradient, gamma=gamma, entropy=entropy)
+        super().__init__(
+            env,
+            env_kwargs=env_kwargs,
+            features=features,
+            critic_features=critic_features,
+            critic="action values",
+            critic_lr=critic_lr,
             runs=runs,
             seed=seed,
             threads=threads,
@@ -169,8 +243,7 @@ class Reinforce(_Online):
     20
     """
 
-    _algorithm, _traced = "reinforce", False
-    _actor_share, _critic_share = Schedule.inverse(0.03, 500_000), 0.01
+    critic: ValueFunction | None
 
     def __init__(
         self,
@@ -190,24 +263,23 @@ class Reinforce(_Online):
         threads: int | None = None,
         dtype: DTypeLike = "float32",
     ) -> None:
-        if baseline is not None and not (isinstance(baseline, str) and baseline == "value"):
-            raise ValueError(f"baseline must be 'value' or None, got {_checks.show(baseline)}")
-        for name, value in (("critic_features", critic_features), ("critic_lr", critic_lr)):
-            if baseline is None and value is not None:
-                raise ValueError(f"{name} needs baseline='value': with None there is no critic")
+        _checks.choice("baseline", baseline, ("value", None))
         runs = self._checked_runs(runs)
-        self._take_settings(runs, gamma, 0, entropy, actor_lr, critic_lr, discount_gradient)
+        rates = actor_lr, critic_lr
+        self._take_settings("reinforce", runs, *rates, discount_gradient, gamma=gamma, entropy=entropy)
         super().__init__(
             env,
             env_kwargs=env_kwargs,
             features=features,
             critic_features=critic_features,
-            has_critic=baseline is not None,
+            critic="values" if baseline else None,
+            critic_lr=critic_lr,
             runs=runs,
             seed=seed,
             threads=threads,
             dtype=dtype,
         )
+        self._task.require_an_end("Reinforce")
 
     def _describe_settings(self) -> list[str]:
         return super()._describe_settings() + ["baseline=None"] * (self.critic is None)

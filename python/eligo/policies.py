@@ -8,6 +8,9 @@ import numpy as np
 from gymnasium import Space
 from numpy.typing import ArrayLike, DTypeLike
 
+from eligo import _checks, _fitting
+from eligo.batch import Batch
+from eligo.optimizers import Optimizer
 from eligo._encoding import Encoding
 from eligo._function import Array, Function
 from eligo._simd import core
@@ -102,6 +105,59 @@ class Policy(Function):
         with self._lock:
             return self._applier.gradient(obs, actions, scale, mask, per_run)
 
+    def ascend(
+        self,
+        batch: Batch,
+        advantages: ArrayLike,
+        optimizer: Optimizer,
+        clip: ArrayLike | None = None,
+        entropy: ArrayLike = 0.0,
+        epochs: int = 1,
+        minibatch: int | None = None,
+        *,
+        normalize: bool = False,
+        per_episode: bool = False,
+        extra: ArrayLike | None = None,
+    ) -> dict[str, Any]:
+        """Steps along the mean of Â·ψ + β·∇H over each minibatch of each epoch.
+
+        Args:
+            advantages: Â, shaped like `batch.rewards`.
+            clip: With ε, the objective is min(ρ·Â, clip(ρ, 1 − ε, 1 + ε)·Â), where ρ is the ratio
+                of this policy's probability to the batch's.
+            entropy: β. This and `clip` may have one value per run.
+            minibatch: The default is the whole batch. Steps left over are shared among the rest.
+            normalize: Whether to give Â a mean of 0 and a standard deviation of 1 first.
+            per_episode: Whether to sum over each episode, and take the mean over the episodes.
+            extra: A gradient to add to each step's, shaped like `weights`.
+
+        Returns the first epoch's "loss" and "entropy".
+        """
+        _fitting.require_batch(batch)
+        if clip is not None:
+            if batch.log_probs is None:
+                raise ValueError("clip needs the batch's log_probs, and it has none")
+            clip = _fitting.column("clip", clip, self.runs)
+        if extra is not None:
+            extra = _checks.reals("extra", extra)
+            if extra.shape != self._shape:
+                raise ValueError(f"extra must have the weights' shape, {self._shape}, got {extra.shape}")
+            extra = extra.reshape(self.runs or 1, 1, -1)
+        report = _fitting.step(
+            self,
+            batch,
+            ("advantages", advantages),
+            optimizer,
+            epochs,
+            minibatch,
+            _checks.switch("normalize", normalize),
+            _checks.switch("per_episode", per_episode),
+            clip,
+            _fitting.column("entropy", entropy, self.runs),
+            extra,
+        )
+        return self._metrics(report, "entropy")
+
     def _own_kind(self) -> core.Policy:
         return policy_kind(self._home.encoding, self._features, self._actions, centre=False)
 
@@ -146,6 +202,13 @@ class SoftmaxPolicy(Policy):
 
     def _assign(self, weights: Array) -> None:
         if self._is_centred():
+            # Centring rounds each weight to the precision of the largest for its feature.
+            most = 2.0 ** (np.finfo(weights.dtype).nmant - 10)
+            if (spread := np.ptp(weights, axis=1).max()) > most:
+                raise ValueError(
+                    f"an online learner's weights for one feature may differ by at most {most:g} in "
+                    f"{weights.dtype}, got {spread:g}; a preference of −100 already rules an action out"
+                )
             self._assigned, weights = weights, _centre(weights)
         super()._assign(weights)
 

@@ -150,6 +150,8 @@ def _scan_checked(kind: int, *arguments: Any) -> Array:
     result = core.scan(kind, *ready, n, axis, True)
     if result is not None:
         return result if shape else result[0]
+    if "next_values" in arrays and "terminated" in arrays:
+        arrays["next_values"] = np.where(arrays["terminated"], 0, arrays["next_values"])
     for name in _NAMES[:3]:
         if name in arrays and not np.isfinite(arrays[name]).all():
             where = tuple(np.argwhere(~np.isfinite(arrays[name]))[0].tolist())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -86,9 +87,32 @@ def table(name: str, value: StepSize, runs: int | None) -> Floats:
     if isinstance(value, Sequence) and any(isinstance(item, Schedule) for item in value):
         _checks.per_run(name, np.zeros(len(value)), runs)
         return np.concatenate([table(name, item, None) for item in value])
+    if callable(value):
+        raise TypeError(f"{name} must be a number or an eligo.Schedule, got {value!r}")
     constant = _checks.per_run(name, value, runs, 0, _LARGEST)
     never = np.full_like(constant, math.inf)
     return np.stack([constant, constant, never, never], axis=1)
+
+
+def count(value: StepSize) -> int | None:
+    """The number of runs that a step size is for, or None if it suits any."""
+    if isinstance(value, Schedule):
+        return max(vars(value._terms).values(), key=np.ndim).size if _varies(value) else None
+    return len(value) if isinstance(value, Sequence) or np.ndim(value) else None  # type: ignore[arg-type]
+
+
+def of_run(value: StepSize | None, run: int) -> StepSize | None:
+    if value is None or count(value) is None:
+        return value
+    if not isinstance(value, Schedule):
+        return value[run]  # type: ignore[index]
+    single = copy.copy(value)
+    single._terms = _Terms.of(**{k: v[run] if v.ndim else v for k, v in vars(value._terms).items()})
+    return single
+
+
+def _varies(schedule: Schedule) -> bool:
+    return any(term.ndim for term in vars(schedule._terms).values())
 
 
 def describe(row: Floats) -> str:

@@ -7,12 +7,41 @@ from typing import Any
 from gymnasium import Space
 from numpy.typing import ArrayLike, DTypeLike
 
+from eligo import _fitting
+from eligo.batch import Batch
+from eligo.optimizers import Optimizer
 from eligo._function import Array, Function
 from eligo._spaces import Actions
 from eligo.features import Features
 
 
-class ValueFunction(Function):
+class _Values(Function):
+    def fit(
+        self,
+        batch: Batch,
+        targets: ArrayLike,
+        optimizer: Optimizer | None = None,
+        epochs: int = 1,
+        minibatch: int | None = None,
+    ) -> dict[str, Any]:
+        """Lowers the mean squared error between the values of the batch's steps and `targets`.
+
+        With an optimiser, it takes a step along the mean of (target − value)·∇value for each
+        minibatch of each epoch. Without one it solves least squares, and changes the weights no
+        more than that needs. Returns the first epoch's "loss" and "explained_variance".
+        """
+        _fitting.require_batch(batch)
+        if optimizer is not None:
+            for_policy = (False, False, None, None, None)
+            report = _fitting.step(self, batch, ("targets", targets), optimizer, epochs, minibatch, *for_policy)
+        elif epochs != 1 or minibatch is not None:
+            raise ValueError(f"{epochs=} and {minibatch=} need an optimizer")
+        else:
+            report = _fitting.least_squares(self, batch, targets)
+        return self._metrics(report, "explained_variance")
+
+
+class ValueFunction(_Values):
     """v(s) = w·x(s), with `weights` of shape `[D]` that start at 0.
 
     >>> import eligo, gymnasium
@@ -44,8 +73,11 @@ class ValueFunction(Function):
         with self._lock:
             return self._applier.gradient(obs, None, scale, None, per_run)
 
+    def _slopes(self, obs: Array) -> Array:
+        return self.features(obs)
 
-class ActionValues(Function):
+
+class ActionValues(_Values):
     """q(s, a) for `Discrete` actions, with `weights` of `[actions, D]`, or `[D]` for x(s, a).
 
     >>> import eligo, gymnasium
@@ -96,3 +128,6 @@ class ActionValues(Function):
         """Σ scale·∇q(obs, actions), shaped like `weights`."""
         with self._lock:
             return self._applier.gradient(obs, actions, scale, mask, per_run)
+
+    def _slopes(self, obs: Array, actions: Array) -> Array:
+        return self._applier.eligibility(obs, actions, None, False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import gymnasium
 import numpy as np
@@ -14,6 +14,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
 from eligo import _checks, _memory, _task, _twins
+from eligo._finite import FiniteSource
 from eligo._simd import core
 from eligo._spaces import Actions
 
@@ -27,7 +28,7 @@ _BYTES_EACH = 400
 
 
 def make_vec(
-    env: str | EnvSpec,
+    env: str | EnvSpec | FiniteSource,
     num_envs: int = 1,
     *,
     autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
@@ -52,10 +53,10 @@ def make_vec(
             "autoreset_mode must be a gymnasium.vector.AutoresetMode, or one of "
             f"{[mode.value for mode in _MODES]}, got {_checks.show(autoreset_mode)}"
         )
-    if not isinstance(env, str | EnvSpec):
-        raise TypeError(f"env must be a Gymnasium id, got {_checks.show(env)}")
+    if not isinstance(env, str | EnvSpec | FiniteSource):
+        raise TypeError(f"env must be a Gymnasium id or a FiniteMDP, got {_checks.show(env)}")
     model = _task.make(env, env_kwargs)
-    twin = _twins.find(model)
+    twin = _task.find_twin(env, model)
     if isinstance(twin, str):
         model.close()
         raise ValueError(
@@ -114,7 +115,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
         if own:
             self._model.reset(options=own)  # Gymnasium checks them against its defaults
         envs = np.arange(self.num_envs) if chosen is None else np.flatnonzero(chosen)
-        if isinstance(seed, Sequence | np.ndarray):
+        if isinstance(seed, Sequence) or (isinstance(seed, np.ndarray) and seed.ndim):
             if len(seed) != self.num_envs:
                 raise ValueError(f"seed must be one number or {self.num_envs}, got {len(seed)}")
             seeds = {
@@ -168,6 +169,9 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
             setattr(self._model.unwrapped, *attribute)
             frames.append(self._model.render())
         return tuple(frames)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a native vector environment cannot be copied or pickled")
 
     def close_extras(self, **kwargs: Any) -> None:
         self._model.close()

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "simd/matrix.hpp"
+#include "simd/state.hpp"
 
 namespace eligo {
 
@@ -25,13 +26,16 @@ void bind_functions(py::module_& module);
 template <class T>
 void bind_learners(py::module_& module);
 
+template <class T>
+void bind_batches(py::module_& module);
+void bind_runs(py::module_& module);
 void bind_vector(py::module_& module);
 void bind_returns(py::module_& module);
 
 /// Types are local, since the builds for several instruction sets all have the same ones.
-template <class Class>
+template <class Class, class... Base>
 auto bind_class(py::module_& module, const char* name) {
-  return py::class_<Class, std::shared_ptr<Class>>(module, name, py::module_local());
+  return py::class_<Class, Base..., std::shared_ptr<Class>>(module, name, py::module_local());
 }
 
 template <class T>
@@ -92,6 +96,9 @@ inline std::optional<Matrix::Type> type_of(const py::array& array) {
   if (is(std::uint8_t{})) return uint8;
   return {};
 }
+
+py::dict to_dict(const State& state);
+State to_state(const py::dict& arrays);
 
 /// What numpy.asarray makes of an argument, which must be real numbers.
 py::array real_array(const char* name, py::handle given);

@@ -18,18 +18,8 @@ struct Applier {
 
   /// The coefficients of ψ, or of the gradient of a value.
   static Lanes<T>* coefficients(Worker<T>& worker, Lanes<T> scale) {
-    Lanes<T>* out = worker.results.data();
-    worker.require_allowed_actions();
-    if (worker.policy) {
-      worker.evaluate();
-      worker.policy->score(worker.action.data(), scale, out);
-    } else if (worker.action.size() == 0) {
-      out[0] = scale;
-    } else {
-      for (size_t a = 0; a < worker.results.size(); ++a)
-        out[a] = only(worker.action[0] == T(a), scale);
-    }
-    return out;
+    if (worker.policy) worker.evaluate();
+    return worker.coefficients(scale);
   }
 
   Reader<T> reader;

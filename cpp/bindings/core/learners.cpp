@@ -1,42 +1,20 @@
 #include "bindings/core/bindings.hpp"
 #include "online/actor_critic.hpp"
+#include "online/all_actions.hpp"
 #include "online/learner.hpp"
+#include "online/n_step_actor_critic.hpp"
 #include "online/reinforce.hpp"
 
 namespace eligo {
 namespace {
 
-py::dict to_dict(const State& state) {
-  py::dict arrays;
-  for (const auto& [name, field] : state) {
-    std::visit([&](const auto& values) { arrays[py::str(name)] = to_array(values); }, field);
-  }
-  return arrays;
-}
-
-State to_state(const py::dict& arrays) {
-  State state;
-  for (const auto& [name, array] : arrays) {
-    Field& field = state[py::str(name)];
-    const auto take = [&]<class U>(U) {
-      if (py::isinstance<Array<U>>(array)) field = to_vector(array.template cast<Array<U>>());
-    };
-    take(float{}), take(double{}), take(int64_t{});
-  }
-  return state;
-}
-
-/// An array of f(block, lane) for every run.
-template <class T, class F>
-auto per_run(F f) {
-  return [f](Learner<T>& learner) {
-    Array<std::invoke_result_t<F, Block<T>&, size_t>> values(py::ssize_t(learner.runs()));
-    auto* out = values.mutable_data();
-    for (size_t run = 0; run < learner.runs(); ++run) {
-      out[run] = f(learner.block(run), learner.lane(run));
-    }
-    return values;
-  };
+template <class T>
+auto with_algorithm(const std::string& name, auto use) {
+  if (name == "actor_critic") return use(std::type_identity<ActorCritic<T>>{});
+  if (name == "all_actions") return use(std::type_identity<AllActions<T>>{});
+  if (name == "n_step_actor_critic") return use(std::type_identity<NStepActorCritic<T>>{});
+  if (name == "reinforce") return use(std::type_identity<Reinforce<T>>{});
+  throw std::invalid_argument("there is no online learner called " + name);
 }
 
 }  // namespace
@@ -44,69 +22,29 @@ auto per_run(F f) {
 template <class T>
 void bind_learners(py::module_& module) {
   using L = Learner<T>;
-  using Numbers = const Array<double>&;
 
-  module.def("run_bytes", &L::run_bytes);
-
-  bind_class<L>(module, "Learner")
-      .def(
-          py::init([](const std::string& algorithm, std::shared_ptr<Environment<T>> environment,
-                      std::shared_ptr<Policy<T>> policy, std::shared_ptr<Basis<T>> actor_basis,
-                      std::shared_ptr<Basis<T>> critic_basis, Numbers gamma, Numbers lambda,
-                      Numbers entropy, Numbers actor_lr, bool automatic_actor, Numbers critic_lr,
-                      bool automatic_critic, bool discount_gradient, uint64_t key, size_t threads) {
-            const Plan<T> plan{environment,
-                               policy,
-                               actor_basis,
-                               critic_basis,
-                               to_vector(gamma),
-                               to_vector(lambda),
-                               to_vector(entropy),
-                               {to_structs<Schedule, 4>(actor_lr), automatic_actor},
-                               {to_structs<Schedule, 4>(critic_lr), automatic_critic},
-                               discount_gradient,
-                               Key{key}};
-            if (algorithm == "reinforce") {
-              return std::make_shared<L>(std::type_identity<Reinforce<T>>{}, plan, threads);
-            }
-            return std::make_shared<L>(std::type_identity<ActorCritic<T>>{}, plan, threads);
-          }))
+  bind_class<L, Runs>(module, "Learner")
+      .def(py::init([](const std::string& algorithm, std::shared_ptr<Environment<T>> environment,
+                       std::shared_ptr<Policy<T>> policy, std::shared_ptr<Basis<T>> actor_basis,
+                       std::shared_ptr<Basis<T>> critic_basis, const py::dict& settings,
+                       uint64_t key, size_t threads, const py::function& require_memory) {
+        const auto numbers = [&](const char* name) { return Array<double>(settings[name]); };
+        const auto step_size = [&](const char* name) {
+          return StepSizeSettings{to_structs<Schedule, 4>(numbers(name)),
+                                  settings["automatic"].contains(name)};
+        };
+        Plan<T> plan{environment, policy, actor_basis, critic_basis,
+                     to_vector(numbers("gamma")), to_vector(numbers("lam")), to_vector(numbers("entropy")),
+                     step_size("actor_lr"), step_size("critic_lr"), {},
+                     settings["n_step"].cast<size_t>(), settings["discount_gradient"].cast<bool>(), Key{key}};
+        if (settings.contains("reward_lr")) plan.reward_lr = step_size("reward_lr");
+        return with_algorithm<T>(algorithm, [&]<class A>(std::type_identity<A> kind) {
+          require_memory(L::bytes(plan, A::needs));
+          return std::make_shared<L>(kind, plan, threads);
+        });
+      }))
       .def("actor", &L::actor)
-      .def("critic", &L::critic)
-      .def("start", &L::start)
-      .def("work",
-           [](L& learner, std::optional<int64_t> steps, std::optional<int64_t> episodes,
-              std::optional<double> target, int64_t ticks, size_t threads) {
-             return without_gil(learner.native(), [&] {
-               return learner.work({steps, episodes, target}, ticks, threads);
-             });
-           })
-      .def("steps", per_run<T>([](Block<T>& b, size_t lane) { return b.rollout().steps(lane); }))
-      .def("steps_at_start",
-           per_run<T>([](Block<T>& b, size_t lane) { return b.steps_at_start(lane); }))
-      .def("episodes", per_run<T>([](Block<T>& b, size_t lane) { return b.log(lane).count(); }))
-      .def("diverged", per_run<T>([](Block<T>& b, size_t lane) { return b.diverged(lane); }))
-      .def("recent_returns",
-           per_run<T>([](Block<T>& b, size_t lane) { return b.log(lane).recent_mean(); }))
-      .def("returns_so_far",
-           per_run<T>([](Block<T>& b, size_t lane) { return b.rollout().return_so_far(lane); }))
-      .def("log",
-           [](L& learner, size_t run) {
-             State state;
-             const size_t lane = learner.lane(run);
-             learner.block(run).log(lane).transfer({state, Transfer::save, lane});
-             return to_dict(state);
-           })
-      .def("get_state",
-           [](L& learner, size_t run) {
-             State state;
-             learner.block(run).transfer({state, Transfer::save, learner.lane(run)});
-             return to_dict(state);
-           })
-      .def("set_state", [](L& learner, size_t run, const py::dict& arrays) {
-        State state = to_state(arrays);
-        learner.block(run).transfer({state, Transfer::load, learner.lane(run)});
-      });
+      .def("critic", &L::critic);
 }
 
 template void bind_learners<float>(py::module_&);

@@ -39,6 +39,7 @@ void bind_precision(py::module_ module) {
   bind_policies<T>(module);
   bind_functions<T>(module);
   bind_learners<T>(module);
+  bind_batches<T>(module);
 }
 
 }  // namespace eligo
@@ -50,6 +51,7 @@ PYBIND11_MODULE(ELIGO_MODULE, module) {
     return Inputs{to_vector(origin), states};
   }));
   module.def("usable_cores", &usable_cores);
+  bind_runs(module);
   bind_vector(module);
   bind_returns(module);
   bind_precision<float>(module.def_submodule("float32"));

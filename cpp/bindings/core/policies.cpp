@@ -27,6 +27,7 @@ void bind_policies(py::module_& module) {
                                                     totals.mutable_data());
            }),
            py::keep_alive<1, 10>())
+      .def("endless_run", [](Evaluation<T>& evaluation) { return evaluation.endless_run.load(); })
       .def("work", [](Evaluation<T>& evaluation, int64_t ticks, size_t threads) {
         return without_gil(evaluation.native(), [&] { return evaluation.work(ticks, threads); });
       });

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <numeric>
+
+#include "batch/worker.hpp"
+
+namespace eligo {
+
+/// A batch as the core reads it. Each matrix has a row for every step of every environment.
+struct BatchView {
+  Rows rows;
+  Matrix rewards, terminated, truncated, log_probabilities, valid;
+
+  /// The indices of a run's valid rows.
+  std::vector<size_t> valid_rows(size_t run) const {
+    std::vector<std::uint8_t> flags(rows.count());
+    valid.read(run, 0, flags.size(), 0, flags.data());
+    std::vector<size_t> indices(flags.size() + 1);
+    size_t count = 0;
+    for (size_t row = 0; row < flags.size(); ++row) indices[count] = row, count += flags[row];
+    indices.resize(count);
+    return indices;
+  }
+
+  /// Whether each of a run's first `count` rows ends an episode.
+  std::vector<std::uint8_t> ends(size_t run, size_t count) const {
+    std::vector<std::uint8_t> ended(count), cut(count);
+    terminated.read(run, 0, count, 0, ended.data());
+    truncated.read(run, 0, count, 0, cut.data());
+    for (size_t row = 0; row < count; ++row) ended[row] |= cut[row];
+    return ended;
+  }
+};
+
+}  // namespace eligo

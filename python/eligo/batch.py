@@ -1,0 +1,178 @@
+"""A batch of steps."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from eligo import _checks
+
+if TYPE_CHECKING:
+    from eligo._function import Function
+
+Array = NDArray[Any]
+# In the order of the core's `BatchView`.
+_READ = ("obs", "actions", "masks", "rewards", "terminated", "truncated", "log_probs", "valid")
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Batch:
+    """T steps of N environments. Each array is `[T, N, ...]`, or `[R, T, N, ...]` for R runs.
+
+    Whole episodes lie end to end along T, with N = 1. A run with fewer steps than the others is
+    padded, and `valid` is false there.
+
+    Attributes:
+        next_obs: The observation that the step reached, before any reset.
+        actions: As they were sampled: a Gaussian's are not clipped.
+        log_probs: Of the actions, under the policy that took them.
+        masks: The actions that were allowed, or None.
+        start_steps: How far each environment was into its episode at first: `[..., 1, N]`.
+        whole_episodes: False if an episode is known to reach beyond either end of the batch.
+
+    >>> batch = Batch(obs=[[0], [1]], actions=[[1], [0]], rewards=[[0], [1]], terminated=[[0], [1]])
+    >>> batch
+    <Batch of 2 steps × 1 environments>
+    """
+
+    obs: Array
+    actions: Array
+    rewards: Array
+    next_obs: Array
+    terminated: NDArray[np.bool_]
+    truncated: NDArray[np.bool_]
+    log_probs: Array
+    masks: NDArray[np.bool_] | None
+    valid: NDArray[np.bool_]
+    start_steps: NDArray[np.int64]
+    whole_episodes: bool
+
+    def __init__(
+        self,
+        obs: ArrayLike,
+        actions: ArrayLike,
+        rewards: ArrayLike,
+        next_obs: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
+        log_probs: ArrayLike | None = None,
+        masks: ArrayLike | None = None,
+        valid: ArrayLike | None = None,
+        start_steps: ArrayLike = 0,
+        whole_episodes: bool = True,
+    ) -> None:
+        shape = _checks.real_array("rewards", rewards).shape
+        if len(shape) not in (2, 3):
+            raise ValueError(f"rewards must be [T, N] or [R, T, N], got shape {shape}")
+
+        def take(name: str, value: ArrayLike | None, trailing: bool = False) -> Array:
+            array = np.ascontiguousarray(_checks.real_array(name, value))
+            if (array.shape[: len(shape)] if trailing else array.shape) != shape:
+                verb = "start with" if trailing else "have"
+                raise ValueError(f"{name} must {verb} rewards' shape, {shape}, got {array.shape}")
+            return array
+
+        def flags(name: str, value: ArrayLike | None, default: bool = False) -> Array:
+            if value is None:
+                return np.full(shape, default)
+            return _checks.flags(name, take(name, value, name == "masks")).astype(bool)
+
+        vars(self).update(
+            obs=take("obs", obs, True),
+            actions=take("actions", actions, True),
+            rewards=take("rewards", rewards),
+            next_obs=None if next_obs is None else take("next_obs", next_obs, True),
+            terminated=flags("terminated", terminated),
+            truncated=flags("truncated", truncated),
+            log_probs=None if log_probs is None else take("log_probs", log_probs),
+            masks=None if masks is None else flags("masks", masks),
+            valid=flags("valid", valid, True),
+            start_steps=np.zeros_like(take("rewards", rewards)[..., :1, :], np.int64) + start_steps,
+            whole_episodes=_checks.switch("whole_episodes", whole_episodes),
+        )
+        _checks.within("rewards", self.rewards[self.valid], -math.inf, math.inf)
+
+    @classmethod
+    def _trusted(cls, **fields: object) -> Batch:
+        batch = object.__new__(cls)
+        vars(batch).update(fields)
+        return batch
+
+    @property
+    def runs(self) -> int | None:
+        """The length of the axis of runs, or None if there is none."""
+        return len(self.rewards) if self.rewards.ndim == 3 else None
+
+    @cached_property
+    def episode_steps(self) -> NDArray[np.int64]:
+        """The t of each step: how many steps of its episode came before it."""
+        rows = np.arange(self.rewards.shape[-2])[:, None]
+        starts = np.where(self.terminated | self.truncated, rows + 1, -self.start_steps)[..., :-1, :]
+        latest = np.maximum.accumulate(np.concatenate([-self.start_steps, starts], -2), -2)
+        return rows - latest
+
+    def __repr__(self) -> str:
+        steps, envs = self.rewards.shape[-2:]
+        return f"<Batch of {f'{self.runs} runs × ' if self.runs else ''}{steps:,} steps × {envs} environments>"
+
+    def _matrix(self, array: Array) -> Array:
+        """As [rows, columns], or [runs, rows, columns]."""
+        shape = self.rewards.shape
+        return array.reshape(*shape[:-2], shape[-2] * shape[-1], math.prod(array.shape[len(shape) :]))
+
+    @cached_property
+    def _views(self) -> tuple[Array | None, ...]:
+        return tuple(None if (a := getattr(self, name)) is None else self._matrix(a) for name in _READ)
+
+    def _views_for(self, function: Function) -> tuple[Array | None, ...]:
+        """What the core reads, once the batch is known to suit the function."""
+        axes, actions = self.rewards.ndim, function._actions
+        if axes == 3 and len(self.rewards) != function.runs:
+            raise ValueError(f"batch has {self.runs} runs, but {function!r} has runs={function.runs}")
+        checks = [("obs", self.obs, function._home.encoding.observations.shape)]
+        if actions:
+            checks.append(("actions", self.actions, actions.shape))
+            if self.masks is not None:
+                checks.append(("masks", self.masks, (actions.choices,)))
+        for name, array, each in checks:
+            if array.shape[axes:] != each:
+                raise ValueError(
+                    f"batch.{name} must have shape {self.rewards.shape + each} for {function!r}, "
+                    f"got {array.shape}"
+                )
+        return self._views if actions else (self._views[0], None, None, *self._views[3:])
+
+    def _per_step(self, name: str, value: ArrayLike, runs: int | None) -> Array:
+        """One number, or one for each step, as a matrix. Each run may have its own."""
+        array, shape = _checks.real_array(name, value), self.rewards.shape
+        if array.shape not in ((), shape, (runs, *shape[-2:])):
+            raise ValueError(f"{name} must have the batch's shape, {shape}, got {array.shape}")
+        rows = shape[-2] * shape[-1]
+        return array.reshape(*array.shape[:-2], rows, 1) if array.ndim else np.broadcast_to(array, (rows, 1))
+
+    def _end_to_end(self) -> Batch:
+        """The same whole episodes, with N = 1."""
+        if not self.whole_episodes or (
+            self.rewards.shape[-1] > 1 and not (self.terminated | self.truncated)[..., -1:, :].all()
+        ):
+            raise ValueError(
+                "whole episodes are needed, but the batch has one that is cut off: "
+                "collect(episodes=...) gives whole ones"
+            )
+        if self.rewards.shape[-1] == 1:
+            return self
+        fields = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}
+        return Batch._trusted(
+            **{k: self._chained(v) if isinstance(v, np.ndarray) else v for k, v in fields.items()}
+        )
+
+    def _chained(self, array: Array) -> Array:
+        """One of the batch's arrays, its environments' steps laid end to end."""
+        time, shape = self.rewards.ndim - 2, array.shape
+        return array.swapaxes(time, time + 1).reshape(*shape[:time], -1, 1, *shape[time + 2 :])

@@ -1,0 +1,217 @@
+"""The base of the learners that collect a batch and then update on it."""
+
+from __future__ import annotations
+
+import copy
+import math
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self
+
+import gymnasium
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from eligo import _checks, collector, schedule
+from eligo._function import Function, Home
+from eligo._simd import core
+from eligo._task import EnvLike
+from eligo.batch import Batch
+from eligo.features import Features
+from eligo.learner import Learner
+from eligo.optimizers import SGD, Adam, Optimizer
+from eligo.schedule import StepSize
+from eligo.values import ValueFunction
+
+
+class BatchLearner(Learner):
+    """Subclass it and write `update(batch)`. It supplies all that the other learners have.
+
+    A batch is `batch_steps` steps of each of `num_envs` environments. If `batch_episodes` is given,
+    or the subclass sets `whole_episodes`, it is whole episodes end to end: that many, or as many as
+    reach `batch_steps`.
+
+    Inside `update`, pass `per_run=True` wherever the batch's arrays are inputs. `gamma`, `lam` and
+    `entropy` are floats, or else `[R, 1, 1]`, so that they broadcast over a batch. `setting` gives
+    a subclass's own arguments that form.
+
+    Args:
+        actor_lr, critic_lr: The rates of `actor_optimizer` and `critic_optimizer`.
+        optimizer: "adam" or "sgd".
+        max_grad_norm: Both optimisers shorten a gradient that is longer.
+        critic: Whether there is one.
+
+    The other arguments are kept for `update` to use, or are as for `ActorCritic`.
+
+    >>> import eligo
+    >>> class OneStep(BatchLearner):
+    ...     def update(self, batch):
+    ...         values, ahead = (self.critic(o, per_run=True) for o in (batch.obs, batch.next_obs))
+    ...         ended = batch.terminated
+    ...         deltas = eligo.td_errors(batch.rewards, values, ahead, gamma=self.gamma, terminated=ended)
+    ...         self.critic.fit(batch, values + deltas, self.critic_optimizer)
+    ...         self.actor.ascend(batch, deltas, self.actor_optimizer)
+    >>> OneStep("CartPole-v1", runs=2, seed=0).learn(steps=10_000).metrics["entropy"].shape
+    (2, 2)
+    """
+
+    whole_episodes: ClassVar[bool] = False
+    critic: ValueFunction
+    _core: core.Collector
+
+    def __init__(
+        self,
+        env: EnvLike,
+        *,
+        env_kwargs: Mapping[str, Any] | None = None,
+        features: Features | None = None,
+        critic_features: Features | None = None,
+        critic: bool = True,
+        gamma: ArrayLike = 0.99,
+        lam: ArrayLike = 0.9,
+        num_envs: int | None = None,
+        batch_steps: int | None = None,
+        batch_episodes: int | None = None,
+        actor_lr: StepSize | None = None,
+        critic_lr: StepSize | None = None,
+        optimizer: Literal["adam", "sgd"] = "adam",
+        entropy: ArrayLike = 0.0,
+        normalize_advantages: bool = True,
+        max_grad_norm: ArrayLike | None = None,
+        discount_gradient: bool = False,
+        runs: int | None = None,
+        seed: int | None = None,
+        threads: int | None = None,
+        dtype: DTypeLike = "float32",
+    ) -> None:
+        self._runs = runs = self._checked_runs(runs)
+        self._shaped: list[Any] = []
+        self.gamma = self.setting("gamma", gamma, 0, 1)
+        self.lam = self.setting("lam", lam, 0, 1)
+        self.entropy = self.setting("entropy", entropy)
+        self.normalize_advantages = _checks.switch("normalize_advantages", normalize_advantages)
+        self.discount_gradient = _checks.switch("discount_gradient", discount_gradient)
+        self._take_sizes(env, num_envs, batch_steps, batch_episodes)
+        for name, rate in (("actor_lr", actor_lr), ("critic_lr", critic_lr)):
+            if rate is not None:
+                schedule.table(name, rate, runs)
+        if max_grad_norm is not None:
+            _checks.per_run("max_grad_norm", max_grad_norm, runs)
+        kind = Adam if _checks.choice("optimizer", optimizer, ("adam", "sgd")) == "adam" else SGD
+        self.actor_optimizer: Optimizer = kind(actor_lr, max_grad_norm=max_grad_norm)
+        self.critic_optimizer: Optimizer = kind(critic_lr, max_grad_norm=max_grad_norm)
+        super().__init__(
+            env,
+            env_kwargs=env_kwargs,
+            features=features,
+            critic_features=critic_features,
+            critic="values" if _checks.switch("critic", critic) else None,
+            critic_lr=critic_lr,
+            runs=runs,
+            seed=seed,
+            threads=threads,
+            dtype=dtype,
+        )
+
+    @abstractmethod
+    def update(self, batch: Batch) -> Mapping[str, ArrayLike] | None:
+        """Learns from one batch. It may return metrics of its own: by name, a number per run."""
+
+    def setting(self, name: str, value: ArrayLike, least: float = 0, most: float = math.inf) -> Any:
+        """Checks a real-valued argument. Gives a float or, if the runs differ, `[R, 1, 1]`.
+
+        Keep the result in an attribute, so that `agent[k]` gets its own run's value.
+        """
+        values = _checks.per_run(name, value, self._runs, least, most)
+        if (values == values[0]).all():
+            return float(values[0])
+        self._shaped.append(values.reshape(-1, 1, 1))
+        return self._shaped[-1]
+
+    def _take_sizes(
+        self, env: EnvLike, num_envs: int | None, steps: int | None, episodes: int | None
+    ) -> None:
+        num_envs = _checks.optional_integer("num_envs", num_envs)
+        steps = _checks.optional_integer("batch_steps", steps)
+        self.batch_episodes = _checks.optional_integer("batch_episodes", episodes)
+        self._by_episodes = self.whole_episodes or episodes is not None
+        if episodes is not None and steps is not None:
+            raise ValueError(f"give batch_episodes or batch_steps, got {episodes} and {steps}")
+        if self._by_episodes and num_envs not in (None, 1):
+            raise ValueError(f"whole episodes lie end to end, so num_envs must be 1, got {num_envs}")
+        single = self._by_episodes or isinstance(env, gymnasium.Env)
+        self.num_envs = self._copies = num_envs or (1 if single else NUM_ENVS)
+        self.batch_steps = None if episodes else steps or max(1, BATCH_SIZE // self.num_envs)
+
+    def _build(self, home: Home) -> None:
+        task, key = self._task, _checks.key(self._seed, 0)
+        self.actor = self._policy_class()._at(home, self._features, task.actions)
+        self.critic = None  # type: ignore[assignment]
+        if self._critic_features is not None:
+            self.critic = ValueFunction._at(home, self._critic_features, None)
+        rows = (self.batch_steps or 2 * (self.batch_episodes or 0)) * self.num_envs
+        collector.require_room(self.actor, self.num_envs, rows)
+        if self._by_episodes:
+            task.require_an_end(type(self).__name__)
+            self._core = episodes = collector.by_episodes(task, self._supply, self.actor, key)
+            episodes.resize(self.batch_episodes or 2**63, self.batch_steps or 2**63)
+        else:
+            self._core = steps = collector.by_steps(task, self._supply, self.actor, key, self.num_envs)
+            steps.resize(rows // self.num_envs)
+
+    def _chunk(self, limits: tuple[int | None, int | None, float | None], ticks: int, threads: int) -> bool:
+        with self._lock:
+            if self._core.work(*limits, ticks, threads):
+                return True
+            if (batch := collector.take(self._core, self.actor, self.num_envs)) is None:
+                return False
+            self._learn_from(batch)
+            return True
+
+    def _learn_from(self, batch: Batch) -> None:
+        named = [(self.actor, "actor_loss", "entropy"), (self.critic, "critic_loss", "explained_variance")]
+        own = self.update(batch)
+        metrics = {}
+        for function, *names in named:
+            if function is not None and (report := function._report) is not None:
+                function._report = None
+                metrics.update(zip(names, report, strict=False))
+                if report[2].any():
+                    for run in np.flatnonzero(report[2]).tolist():
+                        self._core.stop(run)
+        for name, value in (own or {}).items():
+            values = _checks.real_array(f"update's metric {name!r}", value).astype(np.float64).ravel()
+            if values.size not in (1, self._runs):
+                raise ValueError(f"update's metric {name!r} must be a number per run, got {np.shape(value)}")
+            metrics[name] = np.broadcast_to(values, self._runs or 1)
+        self.history._add_metrics(batch.valid[..., 0, 0].reshape(-1).copy(), metrics)
+
+    def _keep_settings_of(self, run: int) -> None:
+        for name, value in vars(self).items():
+            if any(value is shaped for shaped in self._shaped):
+                vars(self)[name] = float(value[run, 0, 0])
+        self._shaped = []
+
+    def _copy_run(self, source: Self, run: int) -> None:
+        """A subclass's functions and optimisers are narrowed to the run, and the rest copied."""
+        copies: dict[Function, Function] = {}
+        for name, value in vars(source).items():
+            if isinstance(value, Function):
+                mine = name in ("actor", "critic")
+                copies[value] = vars(self)[name] if mine else value._blank(None, run)
+                copies[value].weights = value.weights[run] if value.runs else value.weights
+                vars(self)[name] = copies[value]
+        for name, value in vars(source).items():
+            if isinstance(value, Optimizer):
+                vars(self)[name] = value._of_run(run, copies)
+            elif isinstance(value, list | dict | set | np.ndarray) and vars(self)[name] is value:
+                vars(self)[name] = copy.copy(value)
+
+    def _describe_settings(self) -> list[str]:
+        shown = {"gamma": self.gamma if isinstance(self.gamma, float) else "<per run>"}
+        shown |= {"batch_episodes": self.batch_episodes, "batch_steps": self.batch_steps}
+        shown["num_envs"] = None if self._by_episodes else self.num_envs
+        return [f"{name}={value}" for name, value in shown.items() if value is not None]
+
+
+NUM_ENVS, BATCH_SIZE = 16, 4096

@@ -1,0 +1,111 @@
+"""The optimisers that `ascend` and `fit` step with."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eligo import _checks, _memory, schedule
+from eligo._simd import core
+from eligo.schedule import StepSize
+
+if TYPE_CHECKING:
+    from eligo._function import Function
+
+
+class Optimizer:
+    """The base of both optimisers. Each keeps a separate state for each function that it steps."""
+
+    _adam: ClassVar[bool]
+    # Where the rate is left out: about how far a step moves a policy's outputs, and what share of
+    # a value's error it corrects.
+    _shares: ClassVar[tuple[StepSize, StepSize]]
+    _betas, _epsilon = (0.0, 0.0), 0.0
+
+    def __init__(self, lr: StepSize | None = None, *, max_grad_norm: ArrayLike | None = None) -> None:
+        self.lr, self.max_grad_norm = lr, max_grad_norm
+        if lr is not None:
+            schedule.table("lr", lr, schedule.count(lr))
+        if max_grad_norm is not None:
+            _checks.reals("max_grad_norm", max_grad_norm, 1e-300)
+        self._states: weakref.WeakKeyDictionary[Function, core.Optimizer] = weakref.WeakKeyDictionary()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("lr", "max_grad_norm") and name in vars(self):
+            raise AttributeError(f"an optimiser's {name} is fixed; a Schedule makes a rate change")
+        super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({'' if self.lr is None else _checks.show(self.lr)})"
+
+    def _state(self, function: Function) -> core.Optimizer:
+        if (state := self._states.get(function)) is None:
+            state = self._states[function] = self._new_state(function, function.runs, slice(None))
+        return state
+
+    def _new_state(self, function: Function, runs: int | None, chosen: slice) -> core.Optimizer:
+        """For the `chosen` ones of `runs` runs, which are those of the function."""
+        rate = self._shares[function._kind is None] if self.lr is None else self.lr
+        most = np.full(runs or 1, math.inf)
+        if self.max_grad_norm is not None:
+            most = _checks.per_run("max_grad_norm", self.max_grad_norm, runs)
+        weights = math.prod(function._each)
+        _memory.require(32 * weights * (function.runs or 1), f"{self!r} for {function!r}")
+        epsilon = self._epsilon or (_RELATIVE_EPSILON if self.lr is None else 1e-8)
+        return function._home.encoding.kernels.Optimizer(
+            self._adam, schedule.table("lr", rate, runs)[chosen], self.lr is None, most[chosen],
+            *self._betas, epsilon, weights,
+        )
+
+    def _of_run(self, run: int, copies: dict[Function, Function]) -> Optimizer:
+        """A copy for one run, which steps the copies of the functions that this one steps."""
+        single = object.__new__(type(self))
+        vars(single).update(vars(self), _states=weakref.WeakKeyDictionary())
+        vars(single).update(lr=schedule.of_run(self.lr, run), max_grad_norm=schedule.of_run(self.max_grad_norm, run))
+        for function, copy in copies.items():
+            if function in self._states:
+                single._state(copy).copy_run(self._states[function], run)
+        return single
+
+
+_RELATIVE_EPSILON = 1e-4
+
+
+class SGD(Optimizer):
+    """weights += lr·gradient.
+
+    `lr` is a number, a `Schedule` or one of those per run. Left out, the step has a set length.
+    `max_grad_norm` shortens a gradient that is longer.
+    """
+
+    _adam, _shares = False, (0.3, 0.3)
+
+
+class Adam(Optimizer):
+    """Adam (Kingma and Ba, 2015). `lr` and `max_grad_norm` are as for `SGD`.
+
+    Left out, `lr` suits the features and the size of the errors, and `epsilon` is relative to the
+    length of the gradient. With a given `lr`, `epsilon` defaults to 1e-8.
+    """
+
+    _adam, _shares = True, (0.3, 0.5)
+
+    def __init__(
+        self,
+        lr: StepSize | None = None,
+        *,
+        betas: tuple[float, float] = (0.9, 0.999),
+        epsilon: float | None = None,
+        max_grad_norm: ArrayLike | None = None,
+    ) -> None:
+        super().__init__(lr, max_grad_norm=max_grad_norm)
+        pair = _checks.reals("betas", betas, 0, 1 - 1e-7)
+        if pair.shape != (2,):
+            raise ValueError(f"betas must be two numbers, got {_checks.show(betas)}")
+        self._betas = (pair[0], pair[1])
+        if epsilon is not None:
+            self._epsilon = _checks.real("epsilon", _checks.reals("epsilon", epsilon, 1e-300))
