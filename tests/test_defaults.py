@@ -36,10 +36,51 @@ def test_actor_critic_solves_classic_control(env_id):
     assert abs(ours.mean() - theirs.mean()) <= 4 * ours.std() * np.sqrt(1 / 2000 + 1 / 40)
 
 
-def test_reinforce_solves_cartpole():
-    agent = eligo.Reinforce("CartPole-v1", runs=30, seed=0)
+@pytest.mark.parametrize(
+    ("learner", "settings"),
+    [
+        (eligo.Reinforce, {}),
+        (eligo.ActorCritic, {"n_step": 8}),
+        (eligo.AllActions, {}),
+        (eligo.BatchReinforce, {}),
+        (eligo.BatchActorCritic, {}),
+    ],
+)
+def test_each_learner_solves_cartpole(learner, settings):
+    agent = learner("CartPole-v1", runs=30, seed=0, **settings)
     agent.learn(2_000_000)
     assert np.sum(agent.evaluate(100).mean(axis=1) >= 475) >= 27
+
+
+@pytest.mark.parametrize(
+    ("learner", "settings"), [(eligo.ActorCritic, {"n_step": 8}), (eligo.BatchActorCritic, {})]
+)
+def test_the_median_run_solves_four_of_the_five_tasks(learner, settings):
+    solved = 0
+    for env_id, threshold in THRESHOLDS.items():
+        agent = learner(env_id, runs=5, seed=0, **settings)
+        agent.learn(2_000_000)
+        solved += np.median(agent.evaluate(100).mean(axis=1)) >= threshold
+    assert solved >= 4
+
+
+def test_average_reward_comes_within_2_percent_of_the_best_access_control():
+    agent = eligo.ActorCritic("eligo/AccessControl-v0", average_reward=True, runs=9, seed=0)
+    history = agent.learn(1_000_000)
+    exact = eligo.FiniteMDP.from_gymnasium("eligo/AccessControl-v0").average_reward(agent.actor)
+    assert np.median(exact) > 0.98 * 2.74764
+    assert agent.evaluate().mean(axis=1) == pytest.approx(exact, abs=0.02)
+    assert history.curve(2)[:, 1] == pytest.approx(exact, abs=0.06)
+
+
+def test_ranges_come_from_the_observations_that_the_policy_acts_on():
+    class Blank(Sign):
+        def step(self, action):
+            return np.array([0.0, 7]), *super().step(action)[1:]
+
+    agent = eligo.ActorCritic(lambda: Blank(-np.inf, np.inf, 100, 50), seed=0)
+    agent.learn(3000)
+    assert agent.evaluate(300).mean() > 0.9
 
 
 @pytest.mark.parametrize("learner", [eligo.ActorCritic, eligo.Reinforce])

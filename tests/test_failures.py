@@ -1,5 +1,6 @@
 """Wrong arguments, divergence, interruptions and environments that fail."""
 
+import copy
 import os
 import signal
 import threading
@@ -96,6 +97,13 @@ def cartpole(**settings):
         (lambda: eligo.ActorCritic("Taxi-v4").predict(7 + 1e-9), "whole number"),
         (lambda: setattr(cartpole().actor, "weights", [1, 2, 3]), "weights must broadcast"),
         (lambda: setattr(cartpole().critic, "weights", np.nan), "weights"),
+        (lambda: setattr(cartpole().actor, "weights", [[-1e9], [0]]), "may differ by at most 8192"),
+        (lambda: cartpole(features=eligo.Fourier(1, low=0, high=1e-40)), "range must be"),
+        (lambda: cartpole(lam=0.5, n_step=3), "lam or n_step, never both"),
+        (lambda: cartpole(average_reward=True, gamma=0.99), "average_reward or gamma"),
+        (lambda: cartpole(reward_lr=0.1), "needs average_reward=True"),
+        (lambda: eligo.AllActions("Pendulum-v1"), "needs Discrete actions"),
+        (lambda: copy.copy(cartpole()), "cannot be copied"),
         (lambda: cartpole().history.curve(), "learn more first"),
         (lambda: cartpole().learn(9).curve(by="time"), "by must be"),
         (lambda: cartpole()[0], "single learner"),
@@ -223,15 +231,27 @@ def test_a_function_that_gives_the_same_environment_twice_is_refused():
         eligo.ActorCritic(lambda: env, runs=2).learn(10)
 
 
-def test_an_episode_with_no_end_is_an_error_only_where_whole_ones_are_needed():
-    endless = {"env": "Pendulum-v1", "env_kwargs": {"max_episode_steps": -1}}
-    agent = eligo.ActorCritic(**endless)
+def test_a_task_that_cannot_end_is_refused_at_once_where_whole_episodes_are_needed():
+    agent = eligo.ActorCritic("eligo/AccessControl-v0")
     assert agent.learn(1_100_000).episodes == 0
     for call in (
         lambda: agent.evaluate(1),
         lambda: agent.learn(episodes=1),
-        lambda: eligo.Reinforce(**endless).learn(2_000_000),
+        lambda: eligo.Reinforce("eligo/AccessControl-v0"),
+        lambda: eligo.BatchReinforce("Pendulum-v1", env_kwargs={"max_episode_steps": -1}),
+        lambda: eligo.Collector("eligo/AccessControl-v0", agent.actor).collect(episodes=1),
     ):
-        with pytest.raises(ValueError, match="max_episode_steps"):
+        with pytest.raises(ValueError, match=r"never end.*max_episode_steps"):
             call()
-    assert agent.learn(1).steps == 1_100_001
+
+
+@pytest.mark.parametrize("learner", [eligo.Reinforce, eligo.BatchReinforce, eligo.ActorCritic])
+def test_a_run_stuck_in_an_episode_is_named_and_holds_up_no_other(learner):
+    agent = learner("eligo/ShortCorridor-v0", features=eligo.Constant(), actor_lr=0, runs=3, seed=0)
+    agent.actor.weights = [[[0], [0]], [[99], [0]], [[0], [0]]]
+    for episodes in (400_000, 400_010):
+        with pytest.raises(ValueError, match=r"runs \[1\].*max_episode_steps"):
+            agent.learn(episodes=episodes - agent.history.episodes[0])
+        assert list(agent.history.episodes) == [episodes, 0, episodes]
+    with pytest.raises(ValueError, match=r"runs \[1\]"):
+        agent.evaluate(1)

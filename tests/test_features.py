@@ -57,6 +57,21 @@ def test_aggregation_makes_equal_groups_of_discrete_states(states, groups):
     assert np.array_equal(x, np.repeat(np.eye(groups), states // groups, axis=0))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_input_on_the_edge_of_a_cell_is_inside_it(dtype):
+    for n in range(1, 70):
+        space, states = Box(0, n, (1,)), np.arange(n)[:, None]
+        for basis in (eligo.Aggregate(n), eligo.Tiles(1, n)):
+            assert list(features_of(basis, space, states, dtype).argmax(axis=1)) == list(range(n))
+
+
+def test_the_top_of_the_finest_tiles_stays_in_its_own_tiling():
+    x = features_of(eligo.Tiles(16, 2**16, max_size=2**21), Box(0, 1, (1,)), [1.0], "float32")
+    assert list(x.reshape(16, -1).sum(axis=1)) == [1] * 16
+    with pytest.raises(ValueError, match="tilings × bins"):
+        eligo.Tiles(256, 2**16)
+
+
 def test_identity_and_per_action_give_the_observation_back():
     space = Box(-9, 9, (3, 19), np.float64)
     obs = np.random.default_rng(0).normal(size=(2, 5, 3, 19))

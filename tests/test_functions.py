@@ -1,6 +1,8 @@
 """Policies and value functions as building blocks."""
 
 import eligo
+import copy
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
@@ -209,6 +211,13 @@ def test_a_learners_actor_and_critic_are_these_objects():
 def test_a_wrong_argument_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(constant([0, 0, 0]))
+
+
+def test_a_copy_is_a_snapshot():
+    policy = constant([0, 0])
+    old = copy.copy(policy)
+    policy.weights = [[0], [50]]
+    assert list(old.probs(0)) == [0.5, 0.5]
 
 
 def test_a_result_too_large_for_memory_is_refused():

@@ -110,6 +110,53 @@ def test_reinforce(basis, actions, baseline):
     assert_replayed(agent, twin)
 
 
+@pytest.mark.parametrize("n", [1, 2, 7, 500])
+@pytest.mark.parametrize("actions", ["3 actions", "gaussian"])
+@pytest.mark.parametrize("basis", ["identity", "fourier", "tiles"])
+def test_n_step_actor_critic(basis, actions, n):
+    space, features, x = BASES[basis]
+    env, settings = Recorder(Drift(space, ACTIONS[actions])), rates(x, space)
+    settings |= {"entropy": 0.1, "discount_gradient": n % 2 == 0}
+    agent = eligo.ActorCritic(env, features=features, n_step=n, seed=3, dtype="float64", **settings)
+    twin = twin_of(agent, x, **settings)
+    online.n_step_actor_critic(twin, learn(agent, env), n)
+    assert_replayed(agent, twin)
+
+
+@pytest.mark.parametrize("actions", ["2 actions", "3 actions", "7 actions"])
+@pytest.mark.parametrize("basis", ["identity", "fourier", "tiles", "per action"])
+def test_all_actions(basis, actions):
+    per_action = np.random.default_rng(0).normal(size=(6, ACTIONS[actions].n, 5))
+    bases = BASES | {"per action": (Discrete(6), eligo.Table(per_action), ref.table(per_action))}
+    space, features, x = bases[basis]
+    env, settings = Recorder(Drift(space, ACTIONS[actions])), rates(x, space)
+    settings |= {"entropy": 0.1, "discount_gradient": True, "actor_lr": 50 * settings["actor_lr"]}
+    agent = eligo.AllActions(env, features=features, seed=3, dtype="float64", **settings)
+    twin = twin_of(agent, x, **settings)
+    online.all_actions(twin, learn(agent, env))
+    assert_replayed(agent, twin)
+
+
+@pytest.mark.parametrize("form", [{"lam": 0}, {"lam": 0.7}, {"n_step": 4}])
+@pytest.mark.parametrize("basis", ["identity", "fourier", "tiles"])
+def test_average_reward(basis, form):
+    space, features, x = BASES[basis]
+    env, settings = Recorder(Drift(space, Discrete(3))), rates(x, space)
+    del settings["gamma"]
+    given = {"average_reward": True, "reward_lr": 0.02, "seed": 3, "dtype": "float64"}
+    agent = eligo.ActorCritic(env, features=features, **given, **form, **settings)
+    twin, steps = twin_of(agent, x, gamma=1, **settings), learn(agent, env)
+    # A termination leads on to the first state of the next episode.
+    for t, step in enumerate(steps[:-1]):
+        if step.terminated:
+            steps[t] = step._replace(next_obs=steps[t + 1].obs, terminated=False, truncated=False)
+    learner = online.actor_critic if "lam" in form else online.n_step_actor_critic
+    learner(twin, steps, *form.values(), reward_lr=0.02)
+    assert_replayed(agent, twin)
+    rewards = np.reshape([step.reward for step in steps], (-1, 100))
+    assert agent.history.returns == pytest.approx(rewards.mean(axis=1))
+
+
 def replay(learner, twin, steps, lam):
     if learner is eligo.Reinforce:
         online.reinforce(twin, steps)

@@ -25,6 +25,17 @@ CASES = [
     (eligo.Reinforce, "CartPole-v1", {"discount_gradient": True}),
     (eligo.Reinforce, "Pendulum-v1", {"features": eligo.Fourier(2)}),
     (eligo.Reinforce, "eligo/ShortCorridor-v0", {"features": eligo.Constant(), "baseline": None}),
+    (eligo.ActorCritic, "CartPole-v1", {"n_step": 6}),
+    (eligo.ActorCritic, "Pendulum-v1", {"n_step": 70, "features": eligo.Identity()}),
+    (eligo.ActorCritic, "eligo/AccessControl-v0", {"average_reward": True}),
+    (eligo.ActorCritic, "FrozenLake-v1", {"average_reward": True, "n_step": 3}),
+    (eligo.AllActions, "CartPole-v1", {}),
+    (eligo.AllActions, "Taxi-v4", {"entropy": 0.01}),
+    (eligo.BatchReinforce, "CartPole-v1", {"batch_episodes": 7}),
+    (eligo.BatchReinforce, "CartPole-v1", {"batch_steps": 150, "baseline": "optimal"}),
+    (eligo.BatchReinforce, "Pendulum-v1", {"batch_steps": 250, "baseline": "mean"}),
+    (eligo.BatchActorCritic, "CartPole-v1", {"num_envs": 19, "batch_steps": 7}),
+    (eligo.BatchActorCritic, "Pendulum-v1", {"num_envs": 3, "batch_steps": 40, "n_step": 5}),
 ]
 cases = pytest.mark.parametrize(("learner", "env", "settings"), CASES)
 
@@ -37,6 +48,7 @@ def bits(agent):
         agent.history.lengths,
         agent.history.steps,
     ]
+    arrays += agent.history.metrics.values()
     arrays += [] if agent.critic is None else [agent.critic.weights]
     return [array.tobytes() for array in arrays]
 

@@ -29,6 +29,8 @@ TWINS = [
     ("Taxi-v4", {}),
     ("Taxi-v4", {"is_rainy": True, "rainy_probability": 0.6, "max_episode_steps": 30}),
     ("eligo/ShortCorridor-v0", {}),
+    ("eligo/AccessControl-v0", {"max_episode_steps": 100}),
+    ("eligo/RandomWalk-v0", {"states": 19, "jump": 2}),
 ]
 
 
@@ -234,7 +236,7 @@ def test_it_renders_through_gymnasium():
     assert ours.render() == theirs.render()
 
 
-@pytest.mark.parametrize("env_id", ["eligo/ShortCorridor-v0"])
+@pytest.mark.parametrize("env_id", [f"eligo/{n}-v0" for n in ("ShortCorridor", "AccessControl", "RandomWalk")])
 def test_the_books_tasks_pass_gymnasiums_checker(env_id):
     env = gymnasium.make(env_id).unwrapped
     check_env(env)

@@ -90,3 +90,23 @@ class Sign(gymnasium.Env):
     def step(self, action):
         reward = float(action == (self.side > 0))
         return self.reset()[0], reward, True, False, {}
+
+
+def random_mdp(seed, states=4, actions=3, terminal=True):
+    """Its arrays. The last state is terminal, and episodes last a few steps."""
+    rng = np.random.default_rng(seed)
+    transitions = rng.dirichlet(np.ones(states), (states, actions))
+    rewards = rng.normal(1, 1, (states, actions, states))
+    start = np.append(rng.dirichlet(np.ones(states - 1)), 0)
+    return transitions, rewards, start, (np.arange(states) == states - 1) & terminal
+
+
+def episodes_of(batch, run=()):
+    """A batch of whole episodes as lists of steps."""
+    names = ("obs", "actions", "rewards", "next_obs", "terminated", "truncated")
+    columns = [getattr(batch, name)[run][batch.valid[run]] for name in names]
+    episodes = [[]]
+    for step in map(Step, *columns):
+        episodes[-1].append(step)
+        episodes += [[]] * bool(step.terminated or step.truncated)
+    return episodes[:-1]

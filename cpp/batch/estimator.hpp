@@ -38,14 +38,14 @@ class Estimator {
       return put(worker_.gradient().total(), 1.0 / episodes(), out);
     }
     // Episode by episode. For the optimal baseline, a first pass finds the moments of all.
-    std::vector<Moments> all(settings_.baseline == Baseline::optimal ? weights_ : 0);
+    std::vector<Pool> all(settings_.baseline == Baseline::optimal ? weights_ : 0);
     if (!all.empty()) {
-      for_each_slope([&](size_t, size_t i, const Sums& own) { all[i] += moments(own); });
+      for_each_slope([&](size_t e, size_t i, const Sums& own) { all[i].add(e, moments(own)); });
     }
     std::vector<double> total(each ? 0 : weights_);
     if (each) std::fill_n(out, episodes() * weights_, T(0));
     for_each_slope([&](size_t episode, size_t i, const Sums& own) {
-      const double term = own.gain - (all.empty() ? 0 : own.weight * all[i].baseline_without(moments(own)));
+      const double term = own.gain - (all.empty() ? 0 : own.weight * all[i].baseline_without(episode, moments(own)));
       if (each) {
         out[episode * weights_ + i] = static_cast<T>(require_finite(term));
       } else {
@@ -61,10 +61,23 @@ class Estimator {
     double weighted = 0, plain = 0;
 
     void operator+=(Moments other) { weighted += other.weighted, plain += other.plain; }
+  };
 
-    /// 0 where all that the other episodes leave of the denominator is rounding error.
-    double baseline_without(Moments own) const {
-      return plain - own.plain > 1e-12 * plain ? (weighted - own.weighted) / (plain - own.plain) : 0;
+  /// The moments of all episodes. The largest is kept apart, so that leaving any one episode out
+  /// cancels no digits.
+  struct Pool {
+    Moments largest, rest;
+    size_t owner = 0;
+
+    void add(size_t episode, Moments own) {
+      if (own.plain > largest.plain) std::swap(own, largest), owner = episode;
+      rest += own;
+    }
+
+    double baseline_without(size_t episode, Moments own) const {
+      Moments others = rest;
+      if (episode != owner) others += {largest.weighted - own.weighted, largest.plain - own.plain};
+      return others.plain > 0 ? others.weighted / others.plain : 0;
     }
   };
 

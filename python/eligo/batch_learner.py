@@ -23,6 +23,8 @@ from eligo.optimizers import SGD, Adam, Optimizer
 from eligo.schedule import StepSize
 from eligo.values import ValueFunction
 
+_NUM_ENVS, _BATCH_SIZE = 16, 4096
+
 
 class BatchLearner(Learner):
     """Subclass it and write `update(batch)`. It supplies all that the other learners have.
@@ -140,8 +142,8 @@ class BatchLearner(Learner):
         if self._by_episodes and num_envs not in (None, 1):
             raise ValueError(f"whole episodes lie end to end, so num_envs must be 1, got {num_envs}")
         single = self._by_episodes or isinstance(env, gymnasium.Env)
-        self.num_envs = self._copies = num_envs or (1 if single else NUM_ENVS)
-        self.batch_steps = None if episodes else steps or max(1, BATCH_SIZE // self.num_envs)
+        self.num_envs = self._copies = num_envs or (1 if single else _NUM_ENVS)
+        self.batch_steps = None if episodes else steps or max(1, _BATCH_SIZE // self.num_envs)
 
     def _build(self, home: Home) -> None:
         task, key = self._task, _checks.key(self._seed, 0)
@@ -212,6 +214,3 @@ class BatchLearner(Learner):
         shown |= {"batch_episodes": self.batch_episodes, "batch_steps": self.batch_steps}
         shown["num_envs"] = None if self._by_episodes else self.num_envs
         return [f"{name}={value}" for name, value in shown.items() if value is not None]
-
-
-NUM_ENVS, BATCH_SIZE = 16, 4096

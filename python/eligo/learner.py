@@ -20,6 +20,7 @@ from eligo._checks import Floats
 from eligo._fitting import DivergenceWarning
 from eligo._function import Home
 from eligo._simd import core
+from eligo._spaces import Observations
 from eligo._task import EnvLike, Supply, Task
 from eligo.features import Features, default_features
 from eligo.history import History
@@ -77,7 +78,7 @@ class Learner(ABC):
         observations = task.observations
         self._features = features = _encoding.checked(
             "features",
-            default_features(observations) if features is None else features,
+            self._default_features(observations) if features is None else features,
             observations,
             task.actions.choices,
         )
@@ -326,6 +327,9 @@ class Learner(ABC):
 
     def _copy_run(self, source: Self, run: int) -> None:  # noqa: B027
         """Takes over what `source` keeps of a run outside the core."""
+
+    def _default_features(self, observations: Observations) -> Features:
+        return default_features(observations)
 
     def _policy_class(self) -> type[SoftmaxPolicy] | type[GaussianPolicy]:
         return SoftmaxPolicy if self._task.actions.choices else GaussianPolicy

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from eligo import _checks, _memory, schedule
 from eligo._function import Home
+from eligo._spaces import Observations
 from eligo._task import EnvLike
-from eligo.features import Features
+from eligo.features import Features, Fourier
 from eligo.learner import Learner
 from eligo.policies import policy_kind
 from eligo.schedule import Schedule, StepSize
@@ -20,8 +21,8 @@ from eligo.values import ActionValues, ValueFunction
 # Where the actor's or the critic's step size is left out: the share of an error that it corrects.
 _SHARES: dict[str, tuple[StepSize, StepSize]] = {
     "actor_critic": (0.08, 0.1),
-    "all_actions": (0.3, 0.3),
-    "n_step_actor_critic": (0.1, 0.2),
+    "all_actions": (0.1, 0.3),
+    "n_step_actor_critic": (0.05, 0.1),
     "reinforce": (Schedule.inverse(0.03, 500_000), 0.01),
 }
 _REWARD_LR = 0.001
@@ -230,6 +231,14 @@ class AllActions(_Online):
             threads=threads,
             dtype=dtype,
         )
+
+    def _default_features(self, observations: Observations) -> Features:
+        # Its gradient is only as good as the differences between action values, which the edges
+        # of tiles would swamp.
+        orders = {1: 15, 2: 9, 3: 5, 4: 3, 5: 2, 6: 2}
+        if observations.states or observations.size not in orders:
+            return super()._default_features(observations)
+        return Fourier(orders[observations.size])
 
 
 class Reinforce(_Online):

@@ -16,14 +16,16 @@ from eligo.schedule import StepSize
 if TYPE_CHECKING:
     from eligo._function import Function
 
+_RELATIVE_EPSILON = 1e-4
+
 
 class Optimizer:
     """The base of both optimisers. Each keeps a separate state for each function that it steps."""
 
     _adam: ClassVar[bool]
-    # Where the rate is left out: about how far a step moves a policy's outputs, and what share of
-    # a value's error it corrects.
-    _shares: ClassVar[tuple[StepSize, StepSize]]
+    # Where the rate is left out: about how far a step moves a softmax's preferences, how far it
+    # moves a Gaussian's outputs, and what share of a value's error it corrects.
+    _shares: ClassVar[tuple[float, float, float]]
     _betas, _epsilon = (0.0, 0.0), 0.0
 
     def __init__(self, lr: StepSize | None = None, *, max_grad_norm: ArrayLike | None = None) -> None:
@@ -49,7 +51,9 @@ class Optimizer:
 
     def _new_state(self, function: Function, runs: int | None, chosen: slice) -> core.Optimizer:
         """For the `chosen` ones of `runs` runs, which are those of the function."""
-        rate = self._shares[function._kind is None] if self.lr is None else self.lr
+        softmax = function._actions and function._actions.choices
+        share = self._shares[2 if function._kind is None else 0 if softmax else 1]
+        rate = share if self.lr is None else self.lr
         most = np.full(runs or 1, math.inf)
         if self.max_grad_norm is not None:
             most = _checks.per_run("max_grad_norm", self.max_grad_norm, runs)
@@ -72,9 +76,6 @@ class Optimizer:
         return single
 
 
-_RELATIVE_EPSILON = 1e-4
-
-
 class SGD(Optimizer):
     """weights += lr·gradient.
 
@@ -82,7 +83,7 @@ class SGD(Optimizer):
     `max_grad_norm` shortens a gradient that is longer.
     """
 
-    _adam, _shares = False, (0.3, 0.3)
+    _adam, _shares = False, (0.3, 0.1, 0.3)
 
 
 class Adam(Optimizer):
@@ -92,7 +93,7 @@ class Adam(Optimizer):
     length of the gradient. With a given `lr`, `epsilon` defaults to 1e-8.
     """
 
-    _adam, _shares = True, (0.3, 0.5)
+    _adam, _shares = True, (0.15, 0.04, 0.2)
 
     def __init__(
         self,

@@ -62,12 +62,15 @@ class Learner:
         return bonus + self.policy.pull(self.theta, x)
 
 
-def actor_critic(a: Learner, steps, lam):
+def actor_critic(a: Learner, steps, lam, reward_lr=0):
+    """With `reward_lr`, the continuing form."""
+    rate = 0
     z_w, z_theta, importance, reach, longest = 0, 0, 1, 0, 0
     for t, step in enumerate(steps):
         x, y = a.features(step.obs), a.critic_features(step.obs)
         next_value = 0 if step.terminated else a.w @ a.critic_features(step.next_obs)
-        delta = step.reward + a.gamma * next_value - a.w @ y
+        delta = step.reward - rate + a.gamma * next_value - a.w @ y
+        rate += reward_lr * delta
         z_w = a.gamma * lam * z_w + y
         z_theta = a.gamma * lam * z_theta + importance * a.policy.eligibility(
             a.theta, x, step.action
@@ -97,3 +100,43 @@ def reinforce(a: Learner, steps):
             change = importance * a.actor_lr.error(t, delta) * psi + a.direct_terms(x, importance)
             a.theta = a.theta + a.actor_lr.size(t, x, 1) * change
         start = end
+
+
+def n_step_actor_critic(a: Learner, steps, n, reward_lr=None):
+    """With `reward_lr`, the continuing form. The updates still owed at the end are not made."""
+    start, rate = 0, 0
+    for last, step in enumerate(steps):
+        ended = step.terminated or step.truncated
+        for t in range(max(start, last - n + 1), last + 1 if ended else last - n + 2):
+            x, y = a.features(steps[t].obs), a.critic_features(steps[t].obs)
+            target = sum(a.gamma ** (k - t) * (steps[k].reward - rate) for k in range(t, last + 1))
+            if not step.terminated:
+                target += a.gamma ** (last + 1 - t) * a.w @ a.critic_features(step.next_obs)
+            delta, importance = target - a.w @ y, a.gamma ** (t - start) if a.discount_gradient else 1
+            rate += (reward_lr or 0) * delta
+            a.w = a.w + a.critic_lr.size(t, y, 1) * delta * y
+            psi = a.policy.eligibility(a.theta, x, steps[t].action)
+            change = importance * a.actor_lr.error(t, delta) * psi + a.direct_terms(x, importance)
+            a.theta = a.theta + a.actor_lr.size(t, x, 1) * change
+        start = last + 1 if ended else start
+
+
+def all_actions(a: Learner, steps):
+    importance = 1
+
+    def values(obs):
+        y = a.critic_features(obs)
+        return y @ a.w if y.ndim == 2 else a.w @ y
+
+    for t, step in enumerate(steps):
+        x, y, q = a.features(step.obs), a.critic_features(step.obs), values(step.obs)
+        ahead = a.policy.probs(a.theta, a.features(step.next_obs)) @ values(step.next_obs)
+        delta = step.reward + (0 if step.terminated else a.gamma * ahead) - q[step.action]
+        slope = a.policy.to_weights(np.eye(len(q))[step.action], y)
+        a.w = a.w + a.critic_lr.size(t, y, 1) * delta * slope
+        pi = a.policy.probs(a.theta, x)
+        total = sum(q[b] * pi[b] * a.policy.eligibility(a.theta, x, b) for b in range(len(q)))
+        change = importance * total + a.direct_terms(x, importance)
+        a.theta = a.theta + a.actor_lr.size(t, x, 1) * change
+        importance *= a.gamma if a.discount_gradient else 1
+        importance = 1 if step.terminated or step.truncated else importance

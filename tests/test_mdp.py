@@ -1,0 +1,166 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from toys import random_mdp
+
+import eligo
+
+
+def random_policy(mdp, features=None, seed=0, **more):
+    spaces = mdp.observation_space, mdp.action_space
+    policy = eligo.SoftmaxPolicy(*spaces, features, dtype="float64", **more)
+    policy.weights = np.random.default_rng(seed).normal(size=policy.weights.shape)
+    return policy
+
+
+@given(st.integers(0, 999), st.sampled_from([0, 0.9, 1]))
+def test_values_and_occupancy_are_their_formulas(seed, gamma):
+    p, r, start, terminal = random_mdp(seed)
+    mdp = eligo.FiniteMDP(p, r, start, terminal)
+    pi = random_policy(mdp, seed=seed).probs(range(4))
+    r, p = (p * r).sum(2) * ~terminal[:, None], p * ~terminal * ~terminal[:, None, None]
+    matrix = np.eye(4) - gamma * np.einsum("sa,sat->st", pi, p)
+    v = np.linalg.solve(matrix, (pi * r).sum(1))
+    assert np.allclose(mdp.state_values(pi, gamma), v)
+    assert np.allclose(mdp.action_values(pi, gamma), r + gamma * p @ v)
+    assert np.allclose(mdp.occupancy(pi, gamma), np.linalg.solve(matrix.T, start))
+    assert mdp.performance(pi, gamma) == pytest.approx(start @ v)
+
+
+@given(st.integers(0, 999), st.sampled_from([0.8, 1, None]), st.booleans(), st.integers(0, 2))
+def test_the_gradient_matches_finite_differences(seed, gamma, terminal, basis):
+    mdp = eligo.FiniteMDP(*random_mdp(seed, terminal=terminal or gamma == 1))
+    table = eligo.Table(np.random.default_rng(seed).normal(size=(4, 3, 2)))
+    policy = random_policy(mdp, [eligo.OneHot(), eligo.Fourier(1), table][basis], seed)
+    weights, gradient = policy.weights, mdp.gradient(policy, gamma, average_reward=gamma is None)
+    for index in np.ndindex(weights.shape):
+        scores = []
+        for nudge in (1e-6, -1e-6):
+            nudged = weights.copy()
+            nudged[index] += nudge
+            policy.weights = nudged
+            scores.append(mdp.performance(policy, gamma) if gamma else mdp.average_reward(policy))
+        assert gradient[index] == pytest.approx((scores[0] - scores[1]) / 2e-6, abs=1e-6)
+
+
+def test_every_form_of_the_arrays_gives_the_same_model():
+    p, r, *rest = random_mdp(0)
+    pi = np.full((4, 3), 1 / 3)
+    expected = eligo.FiniteMDP(p, r, *rest).action_values(pi, 0.9)
+    forms = [sparse.coo_array, lambda a: sparse.csr_matrix(a.reshape(12, 4))]
+    forms.append(lambda a: [sparse.csr_array(a[:, k]) for k in range(3)])
+    for form in forms:
+        for rewards in (form(r), (p * r).sum(2)):
+            assert np.allclose(eligo.FiniteMDP(form(p), rewards, *rest).action_values(pi, 0.9), expected)
+
+
+def test_a_policy_with_runs_gives_an_answer_for_each():
+    mdp = eligo.FiniteMDP(*random_mdp(1))
+    many, one = random_policy(mdp, runs=3), random_policy(mdp)
+    one.weights = many.weights[2]
+    assert mdp.performance(many, 1)[2] == mdp.performance(one, 1)
+    assert np.array_equal(mdp.gradient(many, 1)[2], mdp.gradient(one, 1))
+
+
+@pytest.mark.parametrize("method", ["value_iteration", "policy_iteration"])
+@pytest.mark.parametrize(
+    ("env_id", "keywords", "best"),
+    [
+        ("Taxi-v4", {}, 7.93),
+        ("CliffWalking-v1", {}, -13),
+        ("FrozenLake-v1", {}, 14 / 17),
+        ("FrozenLake-v1", {"is_slippery": False}, 1),
+        ("eligo/ShortCorridor-v0", {}, -3),
+    ],
+)
+def test_the_best_returns_are_the_known_ones(env_id, keywords, best, method):
+    mdp = eligo.FiniteMDP.from_gymnasium(env_id, **keywords)
+    values, policy = getattr(mdp, method)(gamma=1)
+    assert mdp.performance(policy, 1) == pytest.approx(best)
+    assert np.allclose(mdp.state_values(policy, 1), values)
+
+
+def test_access_control_has_the_known_optimum():
+    mdp = eligo.FiniteMDP.from_gymnasium("eligo/AccessControl-v0")
+    best = mdp.policy_iteration(0.99999).policy
+    assert mdp.average_reward(best) == pytest.approx(2.74764, abs=1e-5)
+
+
+def test_the_random_walk_has_the_known_error_in_ten_groups():
+    mdp = eligo.FiniteMDP.from_gymnasium("eligo/RandomWalk-v0")
+    policy = eligo.SoftmaxPolicy(mdp.observation_space, mdp.action_space)
+    truth, visits = mdp.state_values(policy, 1), mdp.occupancy(policy, 1)
+    batch = eligo.Collector("eligo/RandomWalk-v0", policy, seed=0).collect(episodes=20_000)
+    value = eligo.ValueFunction(mdp.observation_space, eligo.Aggregate(10))
+
+    def error():
+        return np.sqrt(np.average((value(np.arange(1000)) - truth) ** 2, weights=visits))
+
+    value.weights = np.average(truth.reshape(10, 100), 1, visits.reshape(10, 100))
+    assert error() == pytest.approx(0.0544, abs=1e-4)
+    value.weights = 0
+    value.fit(batch, eligo.discounted_returns(batch.rewards, gamma=1, terminated=batch.terminated))
+    assert error() == pytest.approx(0.0544, abs=0.005)
+    for _ in range(25):
+        value.fit(batch, batch.rewards + ~batch.terminated * value(batch.next_obs))
+    assert error() > 0.08
+
+
+def test_it_is_a_native_environment_whose_returns_are_its_performance():
+    mdp = eligo.FiniteMDP(*random_mdp(2))
+    agent = eligo.ActorCritic(mdp, seed=0)
+    agent.learn(300)
+    returns = agent.evaluate(40_000)
+    assert agent.native
+    assert abs(returns.mean() - mdp.performance(agent.actor, 1)) < 4 * returns.std() / 200
+    assert agent.evaluate(steps=10**6) == pytest.approx(mdp.average_reward(agent.actor), abs=0.01)
+    envs = eligo.make_vec(mdp, 50, max_episode_steps=1)
+    envs.reset(seed=0)
+    assert envs.step(np.zeros(50, int))[3].all()
+
+
+@pytest.mark.parametrize("reach", [2, 20_000], ids=["chain", "tangle"])
+def test_a_large_model_stays_sparse(reach):
+    states, rng = 20_000, np.random.default_rng(0)
+    rows = np.repeat(np.arange(2 * states), 3)
+    columns = (rows // 2 + rng.integers(-reach, reach + 1, len(rows))) % states
+    p = sparse.csr_array((np.full(len(rows), 1 / 3), (rows, columns)), (2 * states, states))
+    r = rng.normal(size=(states, 2))
+    mdp = eligo.FiniteMDP(p, r, np.full(states, 1 / states))
+    v = mdp.state_values(np.full((states, 2), 0.5), 0.9999)
+    assert np.allclose(v, (r + 0.9999 * (p @ v).reshape(states, 2)).mean(axis=1), rtol=0, atol=1e-8)
+
+
+LOOP = np.eye(2)[:, None]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: eligo.FiniteMDP(LOOP * [[[1]], [[0.9]]], [[0], [0]], [1, 0]), "state 1 and action 0 sums to 0.9"),
+        (lambda: eligo.FiniteMDP(LOOP * np.nan, [[0], [0]], [1, 0]), "transitions"),
+        (lambda: eligo.FiniteMDP([[[2, -1]], [[0, 1]]], [[0], [0]], [1, 0]), "transitions must be between"),
+        (lambda: eligo.FiniteMDP(np.eye(2), [[0], [0]], [1, 0]), r"\[S, A, S\]"),
+        (lambda: eligo.FiniteMDP(LOOP, [0, 0], [1, 0]), "rewards must have shape"),
+        (lambda: eligo.FiniteMDP(LOOP, [[np.nan], [0]], [1, 0]), "rewards must be"),
+        (lambda: eligo.FiniteMDP(LOOP, [[0], [0]], [1, 1]), "start must sum to 1"),
+        (lambda: eligo.FiniteMDP(LOOP, [[0], [0]], [1, 0], [True, False]), "terminal state"),
+        (lambda: eligo.FiniteMDP(LOOP, [[1], [0]], [1, 0]).performance([[1], [1]], 1), "never does"),
+        (lambda: eligo.FiniteMDP(LOOP, [[1], [0]], [1, 0]).value_iteration(1), "never does"),
+        (lambda: eligo.FiniteMDP(LOOP, [[1], [0]], [1, 0]).performance([[1], [0.5]], 0), "state 1"),
+        (lambda: eligo.FiniteMDP(LOOP, [[1], [0]], [0.5, 0.5]).average_reward([[1], [1]]), "several"),
+        (lambda: eligo.FiniteMDP.from_gymnasium("CartPole-v1"), "whole model"),
+    ],
+)
+def test_a_wrong_model_is_told_why(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+@pytest.mark.parametrize("method", ["value_iteration", "policy_iteration"])
+def test_a_reward_without_end_is_an_error(method):
+    mdp = eligo.FiniteMDP([np.eye(2)] * 2, [[1, 0], [0, 0]], [1, 0], [False, True])
+    with pytest.raises(ValueError, match="gamma=1"):
+        getattr(mdp, method)(1)
