@@ -49,9 +49,14 @@ def compiled(update, order, runs, updates, actor_lr, critic_lr):
         return (envs, weights, [state for _, state in steps]), report
 
     def run(key):
-        keys, weights = jax.random.split(key, updates + ENVS), [jnp.zeros((size, 2)), jnp.zeros(size)]
+        keys, weights = (
+            jax.random.split(key, updates + ENVS),
+            [jnp.zeros((size, 2)), jnp.zeros(size)],
+        )
         states = [o.init(w) for o, w in zip(optimizers, weights, strict=True)]
-        steps, lengths = jax.lax.scan(one_update, (reset(keys[:ENVS]), weights, states), keys[ENVS:])[1]
+        steps, lengths = jax.lax.scan(
+            one_update, (reset(keys[:ENVS]), weights, states), keys[ENVS:]
+        )[1]
         return steps.sum(), lengths[-1]
 
     keys = jax.random.split(jax.random.PRNGKey(0), runs)
@@ -74,7 +79,9 @@ def batch_actor_critic(order, runs, updates, **rates):
             obs, state, rewards, done, _ = step(keys[1:], envs[1], actions)
             return (obs, state), (x, slopes, rewards, done, done & (envs[1].time >= 499))
 
-        envs, (x, slopes, rewards, done, cut) = jax.lax.scan(one_step, envs, jax.random.split(key, 256))
+        envs, (x, slopes, rewards, done, cut) = jax.lax.scan(
+            one_step, envs, jax.random.split(key, 256)
+        )
         values = x @ w
         # gymnax hides the last observation of an episode, so a time limit uses the one before.
         ahead = jnp.concatenate([values[1:], features(envs[0])[None] @ w])

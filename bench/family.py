@@ -3,21 +3,22 @@
 Everything runs on one core, in float32 but for the exact methods.
 """
 
+import contextlib
 import itertools
 import os
 import subprocess
 import sys
 import time
+from unittest import mock
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import batch_peers
+import eligo
 import gymnasium
 import numpy as np
 from baselines import CART_HIGH, coefficients
 from harness import best_of, compare, comparison_header, header, main, one_core, row
-
-import eligo
 
 BOUNDS = {"low": -CART_HIGH, "high": CART_HIGH}
 
@@ -59,14 +60,18 @@ def batch(targets, arguments):
     """Million steps per second and, in brackets, the mean length of the last batch's episodes."""
     header("CartPole", "Runs", "eligo", "JAX", "Ratio")
     ratios = []
-    for (name, order), runs in itertools.product(itertools.product(batch_peers.PEERS, (1, 3)), (1, 32)):
+    for (name, order), runs in itertools.product(
+        itertools.product(batch_peers.PEERS, (1, 3)), (1, 32)
+    ):
         updates, size = 60, (order + 1) ** 4
         rates = {"actor_lr": 0.6 / size, "critic_lr": 16 / size}
         settings = {"features": eligo.Fourier(order, **BOUNDS), "runs": runs, "seed": 0, **rates}
 
         def ours(name=name, settings=settings, updates=updates):
             if name == "BatchReinforce":
-                agent = eligo.BatchReinforce("CartPole-v1", batch_episodes=16, threads=1, **settings)
+                agent = eligo.BatchReinforce(
+                    "CartPole-v1", batch_episodes=16, threads=1, **settings
+                )
                 history = agent.learn(episodes=16 * updates, progress=False)
             else:
                 agent = eligo.BatchActorCritic("CartPole-v1", threads=1, **settings)
@@ -79,31 +84,51 @@ def batch(targets, arguments):
         if min(length for _, (_, length) in sides) < 100:
             sys.exit(f"{name}: one side has not learned: {sides}")
         ratios.append(speeds[0] / speeds[1])
-        cells = [f"{speed:.3g} ({side[1][1]:.0f})" for speed, side in zip(speeds, sides, strict=True)]
+        cells = [
+            f"{speed:.3g} ({side[1][1]:.0f})" for speed, side in zip(speeds, sides, strict=True)
+        ]
         row(f"{name}, {size} Fourier features", runs, *cells, f"{ratios[-1]:.1f}×")
     targets.add("Batch learners, worst cell", min(ratios), 3)
 
 
+@contextlib.contextmanager
+def timing_the_core():
+    """Gives a list, which gets the seconds of each call of the core that a batch learner makes."""
+    core, inside = eligo._simd.core, []
+    kernels = core.float32
+
+    def timed(function):
+        def call(*arguments):
+            start = time.perf_counter()
+            result = function(*arguments)
+            inside.append(time.perf_counter() - start)
+            return result
+
+        return call
+
+    calls = [(core, "scan"), (core.Runs, "work"), (kernels.Collector, "take")]
+    calls += [(kernels.Applier, "values"), (kernels, "fit"), (kernels, "advantages")]
+    with contextlib.ExitStack() as stack:
+        for owner, name in calls:
+            stack.enter_context(mock.patch.object(owner, name, timed(getattr(owner, name))))
+        yield inside
+
+
 @one_core()
 def python_share(targets, arguments):
-    """The share of a default learner's time that is spent outside calls of the core."""
+    """The share of a default learner's time spent outside the core, the timers' own included."""
     header("CartPole, default settings", "Runs", "Million steps per second", "Time in Python")
     shares = []
     for learner, runs in itertools.product((eligo.BatchReinforce, eligo.BatchActorCritic), (1, 32)):
-        agent, steps, inside = learner("CartPole-v1", runs=runs, seed=0, threads=1), 8_000_000 // (runs + 3), [0.0]
-        twin = learner("CartPole-v1", runs=runs, seed=0, threads=1)
-        seconds = best_of(1, lambda: agent.learn(steps, progress=False))[0]  # noqa: B023
-
-        # A second, identical learner runs under a hook that times the core's calls alone.
-        def hook(frame, event, function, inside=inside):
-            if event in ("c_call", "c_return") and "eligo._core" in (function.__module__ or ""):
-                inside[0] += time.perf_counter() * (1 if event == "c_return" else -1)
-
-        sys.setprofile(hook)
-        twin.learn(steps, progress=False)
-        sys.setprofile(None)
-        shares.append(max(0, 1 - inside[0] / seconds))
-        row(learner.__name__, runs, f"{runs * steps / seconds / 1e6:.3g}", f"{shares[-1]:.0%}")
+        agent, steps = (
+            learner("CartPole-v1", runs=runs, seed=0, threads=1),
+            16_000_000 // (runs + 3),
+        )
+        with timing_the_core() as inside:
+            seconds = best_of(1, lambda: agent.learn(steps, progress=False))[0]  # noqa: B023
+        shares.append(1 - sum(inside) / seconds)
+        speed = runs * steps / seconds / 1e6
+        row(learner.__name__, runs, f"{speed:.3g}", f"{shares[-1]:.1%}")
     targets.add("Time in the core, worst cell", 1 - max(shares), 0.9)
 
 
@@ -129,7 +154,10 @@ def estimator(targets, arguments):
     waves, ratios = np.float32(np.pi) * coefficients(2).T, []
     for basis, features in (
         (eligo.Identity(), lambda obs: np.column_stack([obs, np.ones_like(obs[:, 0])])),
-        (eligo.Fourier(2, **BOUNDS), lambda obs: np.cos((obs / CART_HIGH / 2 + 0.5).clip(0, 1) @ waves)),
+        (
+            eligo.Fourier(2, **BOUNDS),
+            lambda obs: np.cos((obs / CART_HIGH / 2 + 0.5).clip(0, 1) @ waves),
+        ),
     ):
         env = gymnasium.make("CartPole-v1")
         policy = eligo.SoftmaxPolicy(env.observation_space, env.action_space, basis, threads=1)
@@ -172,14 +200,18 @@ def exact(targets, arguments):
         matrix = np.eye(500) - 0.99 * (pi[:, None] @ p)[:, 0]
         v = np.linalg.solve(matrix, (pi * r).sum(axis=1))
         visits = np.linalg.solve(matrix.T, model.initial_state_distrib)
-        return (visits[:, None] * pi * (r + 0.99 * (p.reshape(-1, 500) @ v).reshape(500, 6) - v[:, None])).T
+        return (
+            visits[:, None]
+            * pi
+            * (r + 0.99 * (p.reshape(-1, 500) @ v).reshape(500, 6) - v[:, None])
+        ).T
 
     np.testing.assert_allclose(mdp.gradient(policy, 0.99), dense(), atol=1e-9)
     theirs, own = compare("Taxi", 500, lambda: mdp.gradient(policy, 0.99), {"NumPy": dense})
     targets.add("mdp.gradient on Taxi", theirs / own, 2)
     print()
     header("100,000 states: a gradient and policy iteration", "Seconds", "Peak memory, GiB")
-    for name, reach in (("Random moves", "states"), ("A grid", [-316, -1, 1, 316])):
+    for name, reach in (("Random moves", 100_000), ("A grid", [-316, -1, 1, 316])):
         shown = subprocess.check_output([sys.executable, "-c", LARGE.format(reach=reach)])
         seconds, memory = map(float, shown.split())
         row(name, f"{seconds:.1f}", f"{memory:.2f}")
@@ -187,4 +219,7 @@ def exact(targets, arguments):
 
 
 if __name__ == "__main__":
-    main(__doc__, {f.__name__.replace("_", "-"): f for f in (online, batch, python_share, estimator, exact)})
+    main(
+        __doc__,
+        {f.__name__.replace("_", "-"): f for f in (online, batch, python_share, estimator, exact)},
+    )

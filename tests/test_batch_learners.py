@@ -1,3 +1,4 @@
+import eligo
 import gymnasium
 import numpy as np
 import pytest
@@ -8,15 +9,16 @@ from reference.online import Learner
 from reference.policies import Gaussian, Softmax
 from toys import Drift, Recorder, episodes_of
 
-import eligo
-
 LOW, HIGH = [-1, -2], [1, 2]
 BASES = {
     "identity": (eligo.Identity(), ref.identity()),
     "fourier": (eligo.Fourier(4, low=LOW, high=HIGH), ref.fourier(4, LOW, HIGH)),
     "tiles": (eligo.Tiles(4, 3, low=LOW, high=HIGH), ref.tiles(4, 3, LOW, HIGH)),
 }
-ACTIONS = {"softmax": (Discrete(3), Softmax()), "gaussian": (Box(-1, 1, (2,), np.float64), Gaussian())}
+ACTIONS = {
+    "softmax": (Discrete(3), Softmax()),
+    "gaussian": (Box(-1, 1, (2,), np.float64), Gaussian()),
+}
 
 
 def recorded(learner, basis, actions, optimizer, shared, **own):
@@ -41,21 +43,29 @@ def recorded(learner, basis, actions, optimizer, shared, **own):
         **shared,
         **own,
     )
+    # Under a uniform policy, sums of ψ cancel to noise that the optimal baseline divides by.
+    agent.actor.weights = np.random.default_rng(0).normal(size=agent.actor.weights.shape) / 50
     weights = agent.actor.weights[1], None if agent.critic is None else agent.critic.weights[1]
     optimizers = [reference.Optimizer(optimizer, lr, 3) for lr in (0.01, 0.02)]
-    twin = Learner(ACTIONS[actions][1], BASES[basis][1], BASES[basis][1], *weights, *optimizers, **shared)
+    twin = Learner(
+        ACTIONS[actions][1], BASES[basis][1], BASES[basis][1], *weights, *optimizers, **shared
+    )
     agent.learn(700)
     assert len(batches) >= 5
     return agent, [batch for batch in batches if batch.valid[1].any()], twin
 
 
 def assert_replayed(agent, twin):
-    assert np.abs(twin.theta).max() > 1e-4
+    assert twin.actor_lr.name == "sgd" or twin.actor_lr.t >= 5
     assert np.allclose(agent.actor.weights[1], twin.theta, rtol=0, atol=1e-9)
     assert twin.w is None or np.allclose(agent.critic.weights[1], twin.w, rtol=0, atol=1e-9)
 
 
-MIXES = [("identity", "softmax", "sgd"), ("fourier", "gaussian", "adam"), ("tiles", "softmax", "adam")]
+MIXES = [
+    ("identity", "softmax", "sgd"),
+    ("fourier", "gaussian", "adam"),
+    ("tiles", "softmax", "adam"),
+]
 
 
 @pytest.mark.parametrize("baseline", [None, "mean", "optimal", "value"])
@@ -64,7 +74,9 @@ MIXES = [("identity", "softmax", "sgd"), ("fourier", "gaussian", "adam"), ("tile
 def test_batch_reinforce_replays(mix, causal, baseline):
     shared = {"gamma": 0.9, "entropy": 0.05, "discount_gradient": True}
     size = {"batch_episodes": 4} if causal else {"batch_steps": 60}
-    agent, batches, twin = recorded(eligo.BatchReinforce, *mix, shared, causal=causal, baseline=baseline, **size)
+    agent, batches, twin = recorded(
+        eligo.BatchReinforce, *mix, shared, causal=causal, baseline=baseline, **size
+    )
     for batch in batches:
         episodes = episodes_of(batch, 1)
         steps = sum(map(len, episodes))
@@ -73,7 +85,9 @@ def test_batch_reinforce_replays(mix, causal, baseline):
     assert_replayed(agent, twin)
 
 
-@pytest.mark.parametrize("form", [{"lam": 0}, {"lam": 0.8, "critic_first": True}, {"n_step": 3}], ids=str)
+@pytest.mark.parametrize(
+    "form", [{"lam": 0}, {"lam": 0.8, "critic_first": True}, {"n_step": 3}], ids=str
+)
 @pytest.mark.parametrize("normalize", [False, True])
 @pytest.mark.parametrize("mix", MIXES, ids=str)
 def test_batch_actor_critic_replays(mix, normalize, form):
@@ -124,14 +138,22 @@ class Mine(eligo.BatchLearner):
         values = self.critic(batch.obs, per_run=True)
         next_values = self.critic(batch.next_obs, per_run=True)
         ends = {"terminated": batch.terminated, "truncated": batch.truncated}
-        advantages = eligo.gae(batch.rewards, values, next_values, gamma=self.gamma, lam=self.lam, axis=-2, **ends)
+        advantages = eligo.gae(
+            batch.rewards, values, next_values, gamma=self.gamma, lam=self.lam, axis=-2, **ends
+        )
         self.critic.fit(batch, values + advantages, self.critic_optimizer, minibatch=32)
-        self.actor.ascend(batch, self.scale * advantages, self.actor_optimizer, epochs=2, minibatch=50)
+        self.actor.ascend(
+            batch, self.scale * advantages, self.actor_optimizer, epochs=2, minibatch=50
+        )
         return {"largest": np.abs(advantages).max(axis=(-2, -1))}
 
 
 def test_a_users_subclass_gets_all_that_the_others_get():
-    own = {"gamma": [0.9, 0.99], "scale": [0, 2], "critic_lr": [0.01, eligo.Schedule(0.05, 0.01, 9000)]}
+    own = {
+        "gamma": [0.9, 0.99],
+        "scale": [0, 2],
+        "critic_lr": [0.01, eligo.Schedule(0.05, 0.01, 9000)],
+    }
     agent = Mine("CartPole-v1", runs=2, seed=0, **own)
     agent.learn(5000)
     single = agent[1]
@@ -174,7 +196,12 @@ def test_an_environments_exception_cuts_its_episode_and_learning_goes_on(setting
             assert (batch.next_obs[:-1] == batch.obs[1:])[goes_on].all()
             super().update(batch)
 
-    agent = Checking(lambda: Failing(Box(-2, 2, (1,)), Discrete(2), 20), features=eligo.Identity(), seed=0, **settings)
+    agent = Checking(
+        lambda: Failing(Box(-2, 2, (1,)), Discrete(2), 20),
+        features=eligo.Identity(),
+        seed=0,
+        **settings,
+    )
     with pytest.raises(OSError, match="mine"):
         agent.learn(200)
     assert agent.history.steps == 75
@@ -184,7 +211,11 @@ def test_an_environments_exception_cuts_its_episode_and_learning_goes_on(setting
 @pytest.mark.parametrize(
     ("learner", "settings", "message"),
     [
-        (eligo.BatchReinforce, {"batch_episodes": 2, "batch_steps": 9}, "batch_episodes or batch_steps"),
+        (
+            eligo.BatchReinforce,
+            {"batch_episodes": 2, "batch_steps": 9},
+            "batch_episodes or batch_steps",
+        ),
         (eligo.BatchReinforce, {"baseline": "best"}, "baseline must be one of"),
         (eligo.BatchReinforce, {"baseline": None, "critic_lr": 1}, "critic_lr needs"),
         (eligo.BatchActorCritic, {"lam": 0.5, "n_step": 2}, "never both"),

@@ -2,14 +2,13 @@
 
 import dataclasses
 
+import eligo
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 from reference.batch import Optimizer
 from toys import Drift, Recorder, episodes_of
-
-import eligo
 
 
 def cartpole_policy(**more):
@@ -22,7 +21,10 @@ def cartpole_policy(**more):
 @pytest.mark.parametrize("how", [{"steps": 300}, {"episodes": 5}])
 @pytest.mark.parametrize(
     ("space", "actions"),
-    [(Discrete(4, start=3), Discrete(3, start=-1)), (Box(-2, 2, (2, 2), np.float64), Box(-99, 99, (2,), np.float64))],
+    [
+        (Discrete(4, start=3), Discrete(3, start=-1)),
+        (Box(-2, 2, (2, 2), np.float64), Box(-99, 99, (2,), np.float64)),
+    ],
 )
 def test_a_batch_is_what_the_environment_saw(space, actions, how):
     env = Recorder(Drift(space, actions, length=40))
@@ -42,13 +44,17 @@ def test_a_batch_is_what_the_environment_saw(space, actions, how):
 def test_episodes_go_on_across_calls():
     def collector():
         limit = {"max_episode_steps": 11}
-        return eligo.Collector("CartPole-v1", cartpole_policy(runs=2), num_envs=19, env_kwargs=limit, seed=0)
+        return eligo.Collector(
+            "CartPole-v1", cartpole_policy(runs=2), num_envs=19, env_kwargs=limit, seed=0
+        )
 
     whole, cut = collector().collect(steps=50), collector()
     parts = [cut.collect(steps=n) for n in (7, 30, 13)]
     assert whole.obs.shape == (2, 50, 19, 4)
     for name in ("obs", "next_obs", "truncated", "episode_steps"):
-        assert np.array_equal(getattr(whole, name), np.concatenate([getattr(p, name) for p in parts], 1))
+        assert np.array_equal(
+            getattr(whole, name), np.concatenate([getattr(p, name) for p in parts], 1)
+        )
     assert np.array_equal(whole.truncated, whole.episode_steps == 10)
     goes_on = ~(whole.terminated | whole.truncated)[:, :-1]
     assert np.array_equal((whole.next_obs[:, :-1] == whole.obs[:, 1:]).all(-1), goes_on)
@@ -118,7 +124,9 @@ def test_normalising_equal_advantages_or_minibatches_of_one_keeps_the_weights_fi
     assert np.isfinite(policy.weights).all()
 
 
-@pytest.mark.parametrize("features", [eligo.Fourier(1, low=-2, high=2), eligo.Tiles(2, 5, low=-2, high=2)])
+@pytest.mark.parametrize(
+    "features", [eligo.Fourier(1, low=-2, high=2), eligo.Tiles(2, 5, low=-2, high=2)]
+)
 def test_fit_without_an_optimiser_is_least_squares(features):
     _, batch, targets = stepped(runs=2, steps=200)
     value = eligo.ValueFunction(Box(-9, 9, (4,)), features, runs=2, dtype="float64")

@@ -1,8 +1,8 @@
 """Policies and value functions as building blocks."""
 
-import eligo
 import copy
 
+import eligo
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete

@@ -1,11 +1,10 @@
+import eligo
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from toys import random_mdp
-
-import eligo
 
 
 def random_policy(mdp, features=None, seed=0, **more):
@@ -53,7 +52,9 @@ def test_every_form_of_the_arrays_gives_the_same_model():
     forms.append(lambda a: [sparse.csr_array(a[:, k]) for k in range(3)])
     for form in forms:
         for rewards in (form(r), (p * r).sum(2)):
-            assert np.allclose(eligo.FiniteMDP(form(p), rewards, *rest).action_values(pi, 0.9), expected)
+            assert np.allclose(
+                eligo.FiniteMDP(form(p), rewards, *rest).action_values(pi, 0.9), expected
+            )
 
 
 def test_a_policy_with_runs_gives_an_answer_for_each():
@@ -139,18 +140,30 @@ LOOP = np.eye(2)[:, None]
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: eligo.FiniteMDP(LOOP * [[[1]], [[0.9]]], [[0], [0]], [1, 0]), "state 1 and action 0 sums to 0.9"),
+        (
+            lambda: eligo.FiniteMDP(LOOP * [[[1]], [[0.9]]], [[0], [0]], [1, 0]),
+            "state 1 and action 0 sums to 0.9",
+        ),
         (lambda: eligo.FiniteMDP(LOOP * np.nan, [[0], [0]], [1, 0]), "transitions"),
-        (lambda: eligo.FiniteMDP([[[2, -1]], [[0, 1]]], [[0], [0]], [1, 0]), "transitions must be between"),
+        (
+            lambda: eligo.FiniteMDP([[[2, -1]], [[0, 1]]], [[0], [0]], [1, 0]),
+            "transitions must be between",
+        ),
         (lambda: eligo.FiniteMDP(np.eye(2), [[0], [0]], [1, 0]), r"\[S, A, S\]"),
         (lambda: eligo.FiniteMDP(LOOP, [0, 0], [1, 0]), "rewards must have shape"),
         (lambda: eligo.FiniteMDP(LOOP, [[np.nan], [0]], [1, 0]), "rewards must be"),
         (lambda: eligo.FiniteMDP(LOOP, [[0], [0]], [1, 1]), "start must sum to 1"),
         (lambda: eligo.FiniteMDP(LOOP, [[0], [0]], [1, 0], [True, False]), "terminal state"),
-        (lambda: eligo.FiniteMDP(LOOP, [[1], [0]], [1, 0]).performance([[1], [1]], 1), "never does"),
+        (
+            lambda: eligo.FiniteMDP(LOOP, [[1], [0]], [1, 0]).performance([[1], [1]], 1),
+            "never does",
+        ),
         (lambda: eligo.FiniteMDP(LOOP, [[1], [0]], [1, 0]).value_iteration(1), "never does"),
         (lambda: eligo.FiniteMDP(LOOP, [[1], [0]], [1, 0]).performance([[1], [0.5]], 0), "state 1"),
-        (lambda: eligo.FiniteMDP(LOOP, [[1], [0]], [0.5, 0.5]).average_reward([[1], [1]]), "several"),
+        (
+            lambda: eligo.FiniteMDP(LOOP, [[1], [0]], [0.5, 0.5]).average_reward([[1], [1]]),
+            "several",
+        ),
         (lambda: eligo.FiniteMDP.from_gymnasium("CartPole-v1"), "whole model"),
     ],
 )

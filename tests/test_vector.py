@@ -236,7 +236,9 @@ def test_it_renders_through_gymnasium():
     assert ours.render() == theirs.render()
 
 
-@pytest.mark.parametrize("env_id", [f"eligo/{n}-v0" for n in ("ShortCorridor", "AccessControl", "RandomWalk")])
+@pytest.mark.parametrize(
+    "env_id", [f"eligo/{n}-v0" for n in ("ShortCorridor", "AccessControl", "RandomWalk")]
+)
 def test_the_books_tasks_pass_gymnasiums_checker(env_id):
     env = gymnasium.make(env_id).unwrapped
     check_env(env)

@@ -11,15 +11,24 @@ struct BatchView {
   Rows rows;
   Matrix rewards, terminated, truncated, log_probabilities, valid;
 
-  /// The indices of a run's valid rows.
-  std::vector<size_t> valid_rows(size_t run) const {
+  struct Valid {
+    size_t count;
+    std::vector<size_t> indices;  ///< Empty if they are the first `count` rows.
+  };
+
+  Valid valid_rows(size_t run) const {
     std::vector<std::uint8_t> flags(rows.count());
     valid.read(run, 0, flags.size(), 0, flags.data());
+    // Mostly they are the first ones.
+    const auto gap =
+        flags.begin() + strnlen(reinterpret_cast<const char*>(flags.data()), flags.size());
+    if (gap == flags.end() || !std::memchr(&*gap, 1, flags.end() - gap))
+      return {static_cast<size_t>(gap - flags.begin()), {}};
     std::vector<size_t> indices(flags.size() + 1);
     size_t count = 0;
-    for (size_t row = 0; row < flags.size(); ++row) indices[count] = row, count += flags[row];
+    for (size_t row = 0; row < flags.size(); ++row) indices[count] = row, count += flags[row] != 0;
     indices.resize(count);
-    return indices;
+    return {count, std::move(indices)};
   }
 
   /// Whether each of a run's first `count` rows ends an episode.

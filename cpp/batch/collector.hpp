@@ -26,7 +26,8 @@ class Collector : public Runs {
   using V = Lanes<T>;
 
  public:
-  Collector(Subject<T> of, std::shared_ptr<const Environment<T>> environment, Key key, size_t first_run)
+  Collector(Subject<T> of, std::shared_ptr<const Environment<T>> environment, Key key,
+            size_t first_run)
       : Runs(of.function.runs, environment->shape.native),
         subject(std::move(of)),
         task_(std::move(environment)),
@@ -35,7 +36,8 @@ class Collector : public Runs {
   }
 
   void start() final {
-    for (Record& record : records_) record.start = {record.steps + record.spare, record.log.count()};
+    for (Record& record : records_)
+      record.start = {record.steps + record.spare, record.log.count()};
   }
 
   bool work(const Goal& goal, int64_t ticks, size_t threads) final {
@@ -92,7 +94,8 @@ class Collector : public Runs {
   virtual void transfer_batch(size_t run, State& state, Transfer::Direction direction) = 0;
 
   /// Draws an action in each of the lanes into worker.action, unless the run has diverged.
-  bool choose(size_t run, Worker<T>& worker, const Rollout<T>& rollout, Random<T>& random, Bits lanes) {
+  bool choose(size_t run, Worker<T>& worker, const Rollout<T>& rollout, Random<T>& random,
+              Bits lanes) {
     subject.function.basis().compute(rollout.observation(), lanes, worker.work.features);
     const V* outputs = subject.function.read(run, lanes, worker.work);
     if (lanes & ~bits(worker.policy->observe(outputs))) return !(records_[run].diverged = true);

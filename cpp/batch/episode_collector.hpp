@@ -18,7 +18,8 @@ class EpisodeCollector final : public Collector<T> {
   static constexpr size_t suspicious = 4096, nobody = ~size_t{0};
 
  public:
-  EpisodeCollector(Subject<T> of, std::shared_ptr<const Environment<T>> environment, Key key, size_t first_run)
+  EpisodeCollector(Subject<T> of, std::shared_ptr<const Environment<T>> environment, Key key,
+                   size_t first_run)
       : Base(std::move(of), std::move(environment), key, first_run),
         inputs_(this->subject.inputs.size()),
         parts_(this->subject.action_inputs.size()),
@@ -43,15 +44,22 @@ class EpisodeCollector final : public Collector<T> {
     std::fill_n(out.terminated, run.rows, false), std::fill_n(out.truncated, run.rows, false);
     for (size_t e = 0, row = 0; e < run.counted; ++e) {
       const Episode& episode = run.episodes[e];
-      const T* step = episode.steps.data();
-      for (size_t t = 0; t < episode.length; ++t, ++row, step += stride) {
-        for (size_t i = 0; i < inputs; ++i) {
-          out.observations[row * inputs + i] = step[i];
-          out.next_observations[row * inputs + i] = step[stride + i];
+      const size_t length = episode.length;
+      const auto unpack = [&](size_t from, size_t size, T* __restrict to) {
+        const T* __restrict step = episode.steps.data() + from;
+        for (size_t i = 0; i < size; ++i) {
+#pragma GCC unroll 4
+          for (size_t t = 0; t < length; ++t) to[t * size + i] = step[t * stride + i];
         }
-        for (size_t i = 0; i < parts; ++i) out.actions[row * parts + i] = step[inputs + i];
-        out.log_probabilities[row] = step[stride - 2], out.rewards[row] = step[stride - 1];
-      }
+      };
+      T *seen = out.observations + row * inputs, *next = out.next_observations + row * inputs;
+      unpack(0, inputs, seen);
+      std::copy_n(episode.steps.data() + length * stride, inputs,
+                  std::copy(seen + inputs, seen + length * inputs, next));
+      unpack(inputs, parts, out.actions + row * parts);
+      unpack(stride - 2, 1, out.log_probabilities + row);
+      unpack(stride - 1, 1, out.rewards + row);
+      row += length;
       out.terminated[row - 1] = episode.terminated, out.truncated[row - 1] = episode.truncated;
     }
     run.usual_length = run.rows / run.counted;
@@ -85,7 +93,9 @@ class EpisodeCollector final : public Collector<T> {
     size_t counted = 0, rows = 0, into_next = 0;
   };
 
-  bool full(const Run& run) const { return run.counted >= most_episodes_ || run.rows >= most_steps_; }
+  bool full(const Run& run) const {
+    return run.counted >= most_episodes_ || run.rows >= most_steps_;
+  }
 
   void next_batch(Run& run) {
     ++run.batch;
@@ -93,7 +103,8 @@ class EpisodeCollector final : public Collector<T> {
     run.launched = run.finished_steps = run.counted = run.rows = run.into_next = 0;
   }
 
-  [[gnu::flatten]] bool fill(size_t index, Worker<T>& worker, const Goal& goal, int64_t ticks) override {
+  [[gnu::flatten]] bool fill(size_t index, Worker<T>& worker, const Goal& goal,
+                             int64_t ticks) override {
     Run& run = runs_[index];
     bool more;
     try {
@@ -171,7 +182,8 @@ class EpisodeCollector final : public Collector<T> {
     std::copy_n(run.rollout.observation(), inputs_, step);
     std::copy_n(worker.policy->command(worker.action.data(), false), parts_, step + inputs_);
     step[stride - 2] = worker.policy->log_probability(worker.action.data());
-    const Outcome<T> outcome = run.rollout.step(worker.policy->command(worker.action.data()), mask<T>(lanes));
+    const Outcome<T> outcome =
+        run.rollout.step(worker.policy->command(worker.action.data()), mask<T>(lanes));
     step[stride - 1] = outcome.reward;
     for_each_lane(lanes, [&](size_t lane) {
       Episode& episode = run.episodes[run.episode_of[lane]];
@@ -187,7 +199,8 @@ class EpisodeCollector final : public Collector<T> {
         episode.steps[episode.length * stride + i] = at(run.rollout.observation()[i], lane);
       }
       episode.total = total, episode.terminated = bits(outcome.terminated) & bit(lane);
-      episode.truncated = bits(outcome.truncated) & bit(lane) || length >= run.rollout.shape().time_limit;
+      episode.truncated =
+          bits(outcome.truncated) & bit(lane) || length >= run.rollout.shape().time_limit;
       run.finished_steps += episode.length;
       run.playing &= ~bit(lane), run.paused &= ~bit(lane);
     });
@@ -203,7 +216,8 @@ class EpisodeCollector final : public Collector<T> {
     const Run& run = runs_[index];
     double sum = 0;
     const size_t known = run.counted < run.launched ? run.episodes[run.counted].length : 0;
-    for (size_t t = 1; t <= std::min(run.into_next, known); ++t) sum += run.episodes[run.counted].steps[t * stride_ - 1];
+    for (size_t t = 1; t <= std::min(run.into_next, known); ++t)
+      sum += run.episodes[run.counted].steps[t * stride_ - 1];
     return sum;
   }
 
@@ -215,7 +229,8 @@ class EpisodeCollector final : public Collector<T> {
     std::vector<int64_t> endings;  // of each episode: 4·length + 2·terminated + truncated
     for (size_t e = 0; e < run.counted; ++e) {
       const Episode& episode = run.episodes[e];
-      steps.insert(steps.end(), episode.steps.begin(), episode.steps.begin() + episode.length * stride_ + inputs_);
+      steps.insert(steps.end(), episode.steps.begin(),
+                   episode.steps.begin() + episode.length * stride_ + inputs_);
       endings.push_back(4 * episode.length + 2 * episode.terminated + episode.truncated);
     }
     size_t into_next = this->native ? run.into_next : 0;
@@ -228,8 +243,10 @@ class EpisodeCollector final : public Collector<T> {
     auto from = steps.begin();
     for (const auto ending : endings) {
       const size_t length = static_cast<size_t>(ending) / 4, size = length * stride_ + inputs_;
-      if (length == 0 || length > steps.size() || size > static_cast<size_t>(steps.end() - from)) state.refuse("episode_endings");
-      run.episodes.push_back({{from, from + size}, length, 0, (ending & 2) != 0, (ending & 1) != 0});
+      if (length == 0 || length > steps.size() || size > static_cast<size_t>(steps.end() - from))
+        state.refuse("episode_endings");
+      run.episodes.push_back(
+          {{from, from + size}, length, 0, (ending & 2) != 0, (ending & 1) != 0});
       from += size, run.rows += length;
     }
     run.counted = endings.size();

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "batch/batch_view.hpp"
+#include "returns/in_place.hpp"
 
 namespace eligo {
 
@@ -22,17 +23,21 @@ struct EstimatorSettings {
 class Episodes {
  public:
   Episodes(const BatchView& batch, size_t run) : batch_(batch), run_(run) {
-    const std::vector<size_t> valid = batch.valid_rows(run);
-    steps = valid.size();
+    const auto valid = batch.valid_rows(run);
+    steps = valid.count;
     const auto ended = batch.ends(run, steps);
-    if (steps && (valid.back() + 1 != steps || !ended.back())) {
-      refuse("whole episodes are needed, but the batch has one that is cut off: collect(episodes=...) "
-             "gives whole ones");
+    if (steps && (!valid.indices.empty() || !ended.back())) {
+      refuse(
+          "whole episodes are needed, but the batch has one that is cut off: collect(episodes=...) "
+          "gives whole ones");
     }
-    starts.resize(steps + 2);
-    size_t found = 1;
-    for (size_t row = 0; row < steps; ++row) starts[found] = row + 1, found += ended[row];
-    starts.resize(found);
+    starts.push_back(0);
+    for (const auto* from = ended.data(); starts.back() < steps;
+         from = ended.data() + starts.back()) {
+      const void* end = std::memchr(from, 1, steps - starts.back());
+      if (!end) refuse("terminated and truncated must be True or False");
+      starts.push_back(static_cast<const std::uint8_t*>(end) - ended.data() + 1);
+    }
   }
 
   size_t count() const { return starts.size() - 1; }
@@ -67,8 +72,7 @@ class Episodes {
       if (sums[row] != 0) sums[row] *= std::exp(log_ratios[row]);
     }
     for (size_t e = 0; e < count(); ++e) {
-      double sum = 0;
-      for (size_t row = starts[e + 1]; row-- > starts[e];) sums[row] = sum = sums[row] + gamma * sum;
+      discount_in_place(&sums[starts[e]], starts[e + 1] - starts[e], 1, gamma);
     }
     return sums;
   }
@@ -111,7 +115,8 @@ class Episodes {
  private:
   /// The mean baseline is that of the other episodes, at the same t if `causal`.
   std::vector<double> baselines(const EstimatorSettings& how, const std::vector<double>& g) const {
-    if (how.baseline != Baseline::given && (how.baseline != Baseline::mean || count() < 2)) return {};
+    if (how.baseline != Baseline::given && (how.baseline != Baseline::mean || count() < 2))
+      return {};
     std::vector<double> baseline(steps), sums;
     if (how.baseline == Baseline::given) {
       how.given.read(run_, 0, steps, 0, baseline.data());

@@ -10,7 +10,8 @@ class Estimator {
   using V = Lanes<T>;
 
  public:
-  Estimator(Worker<T>& worker, size_t run, const BatchView& batch, const EstimatorSettings& settings)
+  Estimator(Worker<T>& worker, size_t run, const BatchView& batch,
+            const EstimatorSettings& settings)
       : worker_(worker),
         run_(run),
         settings_(settings),
@@ -28,8 +29,11 @@ class Estimator {
     if (episodes() == 0) return static_cast<void>(std::fill_n(out, each ? 0 : weights_, T(0)));
     if (!each && settings_.baseline != Baseline::optimal) {
       const Matrix gains{.data = reinterpret_cast<const char*>(terms_.gain.data()),
-                         .rows = episodes_.steps, .row_stride = sizeof(double)};
-      for (double gain : terms_.gain) require_finite(gain);
+                         .rows = episodes_.steps,
+                         .row_stride = sizeof(double)};
+      size_t wrong = 0;
+      for (double gain : terms_.gain) wrong += !(std::abs(gain) <= std::numeric_limits<T>::max());
+      if (wrong) require_finite(INFINITY);
       worker_.gradient().clear();
       worker_.visit(rows_, run_, 0, episodes_.steps, [&] {
         worker_.evaluate();
@@ -45,7 +49,9 @@ class Estimator {
     std::vector<double> total(each ? 0 : weights_);
     if (each) std::fill_n(out, episodes() * weights_, T(0));
     for_each_slope([&](size_t episode, size_t i, const Sums& own) {
-      const double term = own.gain - (all.empty() ? 0 : own.weight * all[i].baseline_without(episode, moments(own)));
+      const double term =
+          own.gain -
+          (all.empty() ? 0 : own.weight * all[i].baseline_without(episode, moments(own)));
       if (each) {
         out[episode * weights_ + i] = static_cast<T>(require_finite(term));
       } else {
@@ -104,14 +110,16 @@ class Estimator {
       worker_.evaluate();
       const V* psi = worker_.coefficients(V(1));
       for (size_t lane = 0, row = worker_.first; lane < worker_.count; ++lane, ++row) {
-        const double gain = terms_.gain[row], weight = terms_.weight.empty() ? 0 : terms_.weight[row];
+        const double gain = terms_.gain[row],
+                     weight = terms_.weight.empty() ? 0 : terms_.weight[row];
         unpacker.for_each_slope(worker_.work.features, lane, psi, subject.outputs(), scratch.data(),
                                 [&](size_t i, double slope) {
-          Sums& own = sums[i];
-          if (!std::exchange(own.touched, true)) touched.push_back(i);
-          own.gain += slope * gain, own.weight += slope * weight;
-          own.steps += {slope * weight * slope * gain, slope * weight * slope * weight};
-        });
+                                  Sums& own = sums[i];
+                                  if (!std::exchange(own.touched, true)) touched.push_back(i);
+                                  own.gain += slope * gain, own.weight += slope * weight;
+                                  own.steps += {slope * weight * slope * gain,
+                                                slope * weight * slope * weight};
+                                });
         if (row + 1 < episodes_.starts[episode + 1]) continue;
         for (size_t i : touched) f(episode, i, std::exchange(sums[i], {}));
         touched.clear(), ++episode;
@@ -124,10 +132,13 @@ class Estimator {
   }
 
   double require_finite(double x) const {
-    if (std::abs(x) <= std::numeric_limits<T>::max()) [[likely]] return x;
-    if (settings_.importance == Importance::none) refuse("the gradient overflows: the returns are too large");
-    refuse("the importance weights overflow: policy is too far from the one that made the batch, "
-           "over episodes this long");
+    if (std::abs(x) <= std::numeric_limits<T>::max()) [[likely]]
+      return x;
+    if (settings_.importance == Importance::none)
+      refuse("the gradient overflows: the returns are too large");
+    refuse(
+        "the importance weights overflow: policy is too far from the one that made the batch, "
+        "over episodes this long");
   }
 
   Worker<T>& worker_;

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 
 #include "envs/inputs.hpp"
 #include "simd/buffer.hpp"
 #include "simd/matrix.hpp"
+#include "simd/shuffle.hpp"
 
 namespace eligo {
 
@@ -33,7 +35,10 @@ class Feed {
     const size_t place = first / width<T> & (ahead_ - 1), columns = size();
     if (place == 0) {
       const size_t count = std::min(ahead_ * width<T>, matrix.rows - first);
-      for (size_t i = 0; i < columns; ++i) {
+      const bool turned = count % width<T> == 0 && matrix.packed<T>() &&
+                          (turn<2>(matrix, run, first, count, origin) ||
+                           turn<4>(matrix, run, first, count, origin));
+      for (size_t i = 0; !turned && i < columns; ++i) {
         matrix.read(run, first, count, i, scalars(&staged_[i * ahead_]), origin ? origin[i] : 0);
       }
     }
@@ -56,6 +61,20 @@ class Feed {
   }
 
  private:
+  /// Packed rows of N numbers are turned by shuffles.
+  template <size_t N>
+  bool turn(const Matrix& matrix, size_t run, size_t first, size_t count, const double* origin) {
+    if (size() != N || (origin && std::any_of(origin, origin + N, std::identity{}))) return false;
+    const T* from = reinterpret_cast<const T*>(matrix.address(run, first, 0));
+    for (size_t v = 0; v < count / width<T>; ++v, from += N * width<T>) {
+      std::array<V, N> some;
+      unrolled<N>([&](auto i) { some[i] = V::load_unaligned(from + i * width<T>); });
+      some = deinterleave(some);
+      unrolled<N>([&](auto i) { staged_[i * ahead_ + v] = some[i]; });
+    }
+    return true;
+  }
+
   size_t ahead_;
   Buffer<V> staged_, current_;
 };

@@ -21,17 +21,21 @@ class Fit {
 
  public:
   Fit(Worker<T>& worker, size_t run, const BatchView& batch, const FitSettings& settings)
-      : worker_(worker), run_(run), batch_(batch), settings_(settings), order_(batch.valid_rows(run)) {}
+      : worker_(worker), run_(run), batch_(batch), settings_(settings) {
+    auto valid = batch.valid_rows(run);
+    count_ = valid.count, order_ = std::move(valid.indices);
+  }
 
   void run(Optimizer<T>& optimizer, Key key) {
     auto& state = optimizer.runs[run_];
-    const size_t count = order_.size();
+    const size_t count = count_;
     state.metrics = {NAN, NAN};
     if (count == 0 || state.diverged) return;
     const size_t size = std::min(count, settings_.minibatch), parts = count / size;
     const double weight = settings_.per_episode ? count / episodes() : 1;
     const auto [mean, variance] = describe_targets();
-    if (settings_.normalise) shift_ = T(mean), gain_ = variance > 0 ? T(1 / std::sqrt(variance)) : 0;
+    if (settings_.normalise)
+      shift_ = T(mean), gain_ = variance > 0 ? T(1 / std::sqrt(variance)) : 0;
     const auto change = std::make_unique_for_overwrite<T[]>(worker_.subject.weights());
 
     for (size_t epoch = 0; epoch < settings_.epochs && !state.diverged; ++epoch) {
@@ -40,18 +44,20 @@ class Fit {
       // The rows left over are shared out, so that no step is taken on just a few.
       for (size_t part = 0; part < parts && !state.diverged; ++part) {
         const size_t first = count * part / parts, rows = count * (part + 1) / parts - first;
-        const Sums sums = accumulate(first, rows, parts == 1 && order_.back() + 1 == count);
+        const Sums sums = accumulate(first, rows);
         if ((state.diverged = !sums.sound)) break;
         std::vector<double>& gradient = worker_.gradient().total();
         for (size_t i = 0; settings_.extra.data && i < gradient.size(); ++i) {
           gradient[i] += settings_.extra(run_, 0, i) * rows / weight;
         }
         const double error = worker_.policy ? 1 : std::sqrt(sums.loss / rows);
-        optimizer.step(worker_.subject, run_, gradient, weight / rows, {sums.squared_norm / rows, error}, change.get());
+        optimizer.step(worker_.subject, run_, gradient, weight / rows,
+                       {sums.squared_norm / rows, error}, change.get());
         all.loss += sums.loss / count, all.other += sums.other / count;
       }
       if (epoch > 0) continue;
-      const double explained = variance > 0 ? 1 - (all.loss - all.other * all.other) / variance : NAN;
+      const double explained =
+          variance > 0 ? 1 - (all.loss - all.other * all.other) / variance : NAN;
       state.metrics = {all.loss, worker_.policy ? all.other : explained};
     }
     state.steps += static_cast<int64_t>(count);
@@ -64,8 +70,8 @@ class Fit {
     bool sound = true;
   };
 
-  Sums accumulate(size_t first, size_t count, bool in_order) {
-    const size_t* chosen = in_order ? nullptr : &order_[first];
+  Sums accumulate(size_t first, size_t count) {
+    const size_t* chosen = order_.empty() ? nullptr : &order_[first];
     const Matrix targets = settings_.targets.select(count, chosen);
     const Matrix old = batch_.log_probabilities.select(count, chosen);
     const T clip = settings_.clip.data ? T(settings_.clip(run_, 0, 0)) : 0;
@@ -82,7 +88,8 @@ class Fit {
       squared_norm += only(used, worker.work.features.squared_norm);
       if (!worker.policy) {
         V value = outputs[0];
-        for (size_t a = 1; a < worker.results.size(); ++a) assign(worker.action[0] == T(a), value, outputs[a]);
+        for (size_t a = 1; a < worker.results.size(); ++a)
+          assign(worker.action[0] == T(a), value, outputs[a]);
         const V error = only(used, target - value);
         loss = fma(error, error, loss), other += error;
         return worker.accumulate(worker.coefficients(error));
@@ -104,8 +111,8 @@ class Fit {
   }
 
   double episodes() const {
-    const auto ended = batch_.ends(run_, order_.back() + 1);
-    size_t count = 0;
+    const auto ended = batch_.ends(run_, order_.empty() ? count_ : order_.back() + 1);
+    size_t count = order_.empty() ? std::ranges::count(ended, 1) : 0;
     for (size_t row : order_) count += ended[row];
     return static_cast<double>(std::max<size_t>(count, 1));
   }
@@ -113,15 +120,17 @@ class Fit {
   /// Their mean and variance.
   std::pair<double, double> describe_targets() const {
     using D = Lanes<double>;
-    const size_t count = order_.size();
-    const Matrix targets = settings_.targets.select(count, order_.back() + 1 == count ? nullptr : order_.data());
+    const size_t count = count_;
+    const Matrix targets =
+        settings_.targets.select(count, order_.empty() ? nullptr : order_.data());
     // Taken about the first, the sums are exactly 0 if all are equal.
     const double origin = targets(run_, 0, 0);
     D sum(0), squares(0);
     for (size_t first = 0; first < count; first += feed_rows) {
       std::array<D, feed_rows / width<double>> some;
       some.fill(D(0));
-      targets.read(run_, first, std::min(feed_rows, count - first), 0, scalars(some.data()), origin);
+      targets.read(run_, first, std::min(feed_rows, count - first), 0, scalars(some.data()),
+                   origin);
       for (const D& x : some) sum += x, squares = fma(x, x, squares);
     }
     const double mean = reduce_add(sum) / count;
@@ -129,6 +138,7 @@ class Fit {
   }
 
   void shuffle(Key key) {
+    if (order_.empty()) order_.resize(count_), std::iota(order_.begin(), order_.end(), 0);
     for (size_t i = order_.size(); i > 1; --i) {
       std::swap(order_[i - 1], order_[((key / i).value >> 32) * i >> 32]);
     }
@@ -138,7 +148,8 @@ class Fit {
   size_t run_;
   const BatchView& batch_;
   const FitSettings& settings_;
-  std::vector<size_t> order_;
+  size_t count_;
+  std::vector<size_t> order_;  ///< The valid rows; empty while they are the first, in order.
   T shift_ = 0, gain_ = 1;
 };
 

@@ -105,15 +105,17 @@ class Optimizer {
     const auto t = static_cast<double>(state.updates);
     const double first_weight = 1 - std::pow(settings.beta1, t);
     const double second_weight = 1 - std::pow(settings.beta2, t);
-    state.mean_squared_length += (1 - settings.beta2) * (length * length - state.mean_squared_length);
+    state.mean_squared_length +=
+        (1 - settings.beta2) * (length * length - state.mean_squared_length);
     // The automatic ε is relative to the length of the gradient, and so has no units.
-    const double epsilon = settings.rate.automatic
-                               ? settings.epsilon * std::sqrt(state.mean_squared_length / second_weight)
-                               : settings.epsilon;
+    const double epsilon =
+        settings.rate.automatic
+            ? settings.epsilon * std::sqrt(state.mean_squared_length / second_weight)
+            : settings.epsilon;
     const T floor = std::max(T(epsilon), std::numeric_limits<T>::min());
     const T new1 = T(1 - settings.beta1), new2 = T(1 - settings.beta2);
     const T size = T(rate / first_weight), per_weight = T(1 / second_weight);
-    T *__restrict mean = &moments_[run * 2 * weights_], *__restrict square = mean + weights_;
+    T* __restrict mean = &moments_[run * 2 * weights_], * __restrict square = mean + weights_;
     for (size_t i = 0, count = weights_; i < count; ++i) {
       const T g = change[i] * clipping;
       mean[i] += new1 * (g - mean[i]);

@@ -27,7 +27,7 @@ class Reader {
   void map(const Rows& rows, size_t size, T* out, auto compute) {
     for_each_group(rows, [&](Worker<T>& worker) {
       store_rows(compute(worker), size, worker.count,
-            out + (worker.run * rows.count() + worker.first) * size);
+                 out + (worker.run * rows.count() + worker.first) * size);
     });
   }
 

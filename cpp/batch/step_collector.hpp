@@ -38,7 +38,8 @@ class StepCollector final : public Collector<T> {
       run.observations.resize(steps * environments_ * inputs_);
       run.next_observations.resize(run.observations.size());
       run.actions.resize(steps * environments_ * parts_);
-      for (auto* column : {&run.rewards, &run.log_probabilities}) column->resize(steps * environments_);
+      for (auto* column : {&run.rewards, &run.log_probabilities})
+        column->resize(steps * environments_);
       for (auto* column : {&run.terminated, &run.truncated}) column->resize(steps * environments_);
     }
   }
@@ -83,7 +84,8 @@ class StepCollector final : public Collector<T> {
     std::vector<int64_t> start_steps;
   };
 
-  [[gnu::flatten]] bool fill(size_t index, Worker<T>& worker, const Goal& goal, int64_t ticks) override {
+  [[gnu::flatten]] bool fill(size_t index, Worker<T>& worker, const Goal& goal,
+                             int64_t ticks) override {
     Run& run = runs_[index];
     auto& record = this->records_[index];
     record.spare = 0, record.endless = false;
@@ -96,7 +98,8 @@ class StepCollector final : public Collector<T> {
         if (ticks-- == 0) return true;
       }
       for (; env < environments_; env += copies_) {
-        if (!step(index, worker, run.groups[env / copies_], std::min(copies_, environments_ - env))) return false;
+        if (!step(index, worker, run.groups[env / copies_], std::min(copies_, environments_ - env)))
+          return false;
       }
     }
     return false;
@@ -108,10 +111,11 @@ class StepCollector final : public Collector<T> {
     const size_t row = run.rows;
     const Mask<T> which = mask<T>(first_lanes(size));
     // An episode that an exception broke off is cut where it last stood.
-    for_each_lane(this->native ? 0 : group.rollout.between_episodes() & first_lanes(size), [&](size_t lane) {
-      if (row < environments_) return;
-      run.truncated[row + lane - environments_] |= !run.terminated[row + lane - environments_];
-    });
+    for_each_lane(
+        this->native ? 0 : group.rollout.between_episodes() & first_lanes(size), [&](size_t lane) {
+          if (row < environments_) return;
+          run.truncated[row + lane - environments_] |= !run.terminated[row + lane - environments_];
+        });
     group.rollout.restart(first_lanes(size));
     for (size_t lane = 0; row < environments_ && lane < size; ++lane) {
       run.start_steps[row + lane] = group.rollout.episode_steps(lane);
@@ -130,13 +134,16 @@ class StepCollector final : public Collector<T> {
     group.rollout.count(outcome, which, [&](size_t lane, double episode_return, int64_t length) {
       record.log.add(episode_return, length);
       run.terminated[row + lane] = bits(outcome.terminated) >> lane & 1;
-      run.truncated[row + lane] = bits(outcome.truncated) >> lane & 1 || length >= group.rollout.shape().time_limit;
+      run.truncated[row + lane] =
+          bits(outcome.truncated) >> lane & 1 || length >= group.rollout.shape().time_limit;
     });
     run.rows += size, record.steps += static_cast<int64_t>(size);
     return true;
   }
 
-  double return_so_far(size_t run) const override { return runs_[run].groups[0].rollout.return_so_far(0); }
+  double return_so_far(size_t run) const override {
+    return runs_[run].groups[0].rollout.return_so_far(0);
+  }
 
   void transfer_batch(size_t index, State& fields, Transfer::Direction direction) override {
     Run& run = runs_[index];
@@ -149,7 +156,8 @@ class StepCollector final : public Collector<T> {
       group.random.transfer(own);
     }
     state.number("rows", run.rows);
-    state.items("start_steps", environments_, [&](size_t i) -> auto& { return run.start_steps[i]; });
+    state.items("start_steps", environments_,
+                [&](size_t i) -> auto& { return run.start_steps[i]; });
     if (run.rows > run.rewards.size() || run.rows % environments_ % copies_) state.refuse("rows");
     const auto column = [&](const char* name, auto& numbers, size_t each) {
       state.items(name, run.rows * each, [&](size_t i) -> auto& { return numbers[i]; });

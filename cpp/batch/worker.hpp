@@ -17,7 +17,8 @@ struct Rows {
   size_t count() const { return observations.rows; }
 
   Rows select(size_t size, const size_t* indices = nullptr) const {
-    return {observations.select(size, indices), actions.select(size, indices), mask.select(size, indices)};
+    return {observations.select(size, indices), actions.select(size, indices),
+            mask.select(size, indices)};
   }
 };
 
@@ -65,7 +66,8 @@ struct alignas(cache_line) Worker {
   const V* try_to_evaluate() {
     const V* outputs = subject.function.read(run, lanes(), work);
     if (!policy) return outputs;
-    return lanes() & ~bits(policy->observe(outputs, masked ? allowed.data() : nullptr)) ? nullptr : outputs;
+    return lanes() & ~bits(policy->observe(outputs, masked ? allowed.data() : nullptr)) ? nullptr
+                                                                                        : outputs;
   }
 
   const V* evaluate() {
@@ -73,7 +75,8 @@ struct alignas(cache_line) Worker {
     refuse("the policy of run ", run, " has no distribution at obs: its weights are too large");
   }
 
-  /// After `evaluate` for a policy: the coefficients of scale·ψ, or of scale times a value's gradient.
+  /// After `evaluate` for a policy: the coefficients of scale·ψ, or of scale times a value's
+  /// gradient.
   V* coefficients(V scale) {
     require_allowed_actions();
     if (policy) {
@@ -88,14 +91,16 @@ struct alignas(cache_line) Worker {
 
   /// Adds Σ coefficient·∇output to `gradient`, for the rows that are loaded.
   void accumulate(V* coefficients) {
-    for (size_t k = 0; k < results.size(); ++k) coefficients[k] = only(mask<T>(lanes()), coefficients[k]);
+    for (size_t k = 0; k < results.size(); ++k)
+      coefficients[k] = only(mask<T>(lanes()), coefficients[k]);
     gradient().add(work.features, count, coefficients);
   }
 
   /// Calls use() with each vector of rows in [from, to) loaded.
   void visit(const Rows& rows, size_t of_run, size_t from, size_t to, auto use) {
     const auto mode = FloatMode::flushing();
-    for (; from < to; from += width<T>) load(rows, of_run, from, std::min(width<T>, to - from)), use();
+    for (; from < to; from += width<T>)
+      load(rows, of_run, from, std::min(width<T>, to - from)), use();
   }
 
   Bits lanes() const { return first_lanes(count); }

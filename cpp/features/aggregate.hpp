@@ -17,7 +17,8 @@ class Aggregate final : public Basis<T> {
   void compute(const Lanes<T>* observation, Bits, Features<T>& out) const override {
     Lanes<Word<T>> cell(0);
     for (size_t i = 0; i < bins_.size(); ++i) {
-      cell = cell * Word<T>(bins_[i]) + as_index(scaler_.cells(observation, i, T(bins_[i])), bins_[i]);
+      cell =
+          cell * Word<T>(bins_[i]) + as_index(scaler_.cells(observation, i, T(bins_[i])), bins_[i]);
     }
     cell.store_aligned(out.active(0));
   }

@@ -36,26 +36,29 @@ class Fourier final : public Basis<T> {
     }
 
     /// Calls use(v, lane, waves) for each vector of waves in each of the lanes.
-    void for_each(const V* table, const V* unit, Bits lanes, auto use) const {
+    [[gnu::always_inline]] void for_each(const V* table, const V* unit, Bits lanes,
+                                         auto use) const {
       // With the number of inputs a constant, a vector's coefficients stay in registers.
-      const auto with = [&](auto count) {
-        const V* own = unit + first;
-        for (size_t v = 0; v < vectors; ++v, table += count) {
-          std::array<V, 4> held;
-          for (size_t i = 0; i < 4 && i < count; ++i) held[i] = table[i];
-          for_each_lane(lanes, [&](size_t lane) {
-            V phase = held[0] * at(own[0], lane);
-            for (size_t i = 1; i < 4 && i < count; ++i)
-              phase = fma(held[i], V(at(own[i], lane)), phase);
-            for (size_t i = 4; i < count; ++i) phase = fma(table[i], V(at(own[i], lane)), phase);
-            use(v, lane, sincospi(phase));
-          });
-        }
-      };
-      if (inputs > 4) return with(inputs);
-      unrolled<5>([&](auto count) {
-        if (count > 0 && inputs == count) with(count);
-      });
+      if (inputs == 1) return sweep<1>(table, unit + first, lanes, use);
+      if (inputs == 2) return sweep<2>(table, unit + first, lanes, use);
+      if (inputs == 3) return sweep<3>(table, unit + first, lanes, use);
+      sweep<4>(table, unit + first, lanes, use);
+    }
+
+    template <size_t N>
+    [[gnu::always_inline]] void sweep(const V* table, const V* unit, Bits lanes, auto use) const {
+      const size_t count = N < 4 ? N : inputs, size = vectors;
+      for (size_t v = 0; v < size; ++v, table += count) {
+        V held[N];
+        unrolled<N>([&](auto i) { held[i] = table[i]; });
+        for_each_lane(lanes, [&](size_t lane) {
+          V phase = held[0] * at(unit[0], lane);
+          unrolled<N - 1>(
+              [&](auto i) { phase = fma(held[i + 1], V(at(unit[i + 1], lane)), phase); });
+          for (size_t i = N; i < count; ++i) phase = fma(table[i], V(at(unit[i], lane)), phase);
+          use(v, lane, sincospi(phase));
+        });
+      }
     }
   };
 
@@ -64,28 +67,28 @@ class Fourier final : public Basis<T> {
       : Fourier(order, ranges, cheapest_split(order, ranges.size())) {}
 
   [[gnu::flatten]] void compute(const V* observation, Bits lanes, Features<T>& out) const override {
-    const Group outer = outer_, inner = inner_;
+    const Group &outer = outer_, &inner = inner_;
     V *unit = out.scratch(), *outer_waves = unit + scaler_.size(), *rows = out.row(0);
     for (size_t i = 0; i < scaler_.size(); ++i) unit[i] = scaler_(observation, i);
     const size_t stride = out.stride();
     const Mask<T> all(true), last = mask<T>(first_lanes((inner.waves - 1) % width<T> + 1));
-    const auto used = [&](size_t v) { return v + 1 == inner.vectors ? last : all; };
+    const size_t vectors = inner.vectors, count = outer.waves, apart = outer.vectors;
+    const auto used = [=](size_t v) { return v + 1 == vectors ? last : all; };
     if (outer.inputs == 0) {
-      inner.for_each(inner_coefficients_.data(), unit, lanes, [&](size_t v, size_t lane, auto b) {
+      inner.for_each(inner_coefficients_.data(), unit, lanes, [=](size_t v, size_t lane, auto b) {
         rows[lane * stride + v] = only(used(v), b.cos);
       });
     } else {
-      const auto cos_a = [&](size_t lane) { return outer_waves + 2 * lane * outer.vectors; };
-      const auto sin_a = [&](size_t lane) { return cos_a(lane) + outer.vectors; };
-      outer.for_each(outer_coefficients_.data(), unit, lanes, [&](size_t v, size_t lane, auto a) {
-        cos_a(lane)[v] = a.cos, sin_a(lane)[v] = a.sin;
+      outer.for_each(outer_coefficients_.data(), unit, lanes, [=](size_t v, size_t lane, auto a) {
+        outer_waves[2 * lane * apart + v] = a.cos, outer_waves[(2 * lane + 1) * apart + v] = a.sin;
       });
-      inner.for_each(inner_coefficients_.data(), unit, lanes, [&](size_t v, size_t lane, auto b) {
+      inner.for_each(inner_coefficients_.data(), unit, lanes, [=](size_t v, size_t lane, auto b) {
         const V cos_b = only(used(v), b.cos), sin_b = only(used(v), b.sin);
+        const T *cos_a = scalars(outer_waves + 2 * lane * apart), *sin_a = cos_a + apart * width<T>;
         V* x = rows + lane * stride + v;
-        for (size_t i = 0; i < outer.waves; ++i, x += inner.vectors) {
-          *x = fms(V(scalars(cos_a(lane))[i]), cos_b, scalars(sin_a(lane))[i] * sin_b);
-        }
+#pragma GCC unroll 4
+        for (size_t i = 0; i < count; ++i)
+          x[i * vectors] = fms(V(cos_a[i]), cos_b, sin_a[i] * sin_b);
       });
     }
     out.squared_norm = V(T(this->shape.size + 1) / 2);

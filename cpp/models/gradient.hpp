@@ -31,8 +31,8 @@ class Unpacker {
 
   /// Calls f(weight, slope) once for each weight in which Σ_k coefficient_k·output_k has a slope.
   /// `row` has room for the features.
-  void for_each_slope(const Features<T>& x, size_t lane, const Lanes<T>* coefficients, size_t outputs,
-                      T* row, auto f) const {
+  void for_each_slope(const Features<T>& x, size_t lane, const Lanes<T>* coefficients,
+                      size_t outputs, T* row, auto f) const {
     const size_t size = shape_.size;
     for (size_t k = 0; k < outputs; ++k) {
       const T coefficient = at(coefficients[k], lane);

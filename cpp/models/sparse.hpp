@@ -39,7 +39,8 @@ class SparseModel final : public Model<T> {
 
   void add_to_weights(size_t run, size_t row, const T* change) override {
     T* base = find(run, row, 0).base;
-    for (size_t i = 0, size = size_, apart = groups_ * N; i < size; ++i) base[i * apart] += change[i];
+    for (size_t i = 0, size = size_, apart = groups_ * N; i < size; ++i)
+      base[i * apart] += change[i];
   }
 
   void transfer(const Transfer& state) override {

@@ -27,7 +27,8 @@ Footprint footprint(const BasisShape& basis, const ModelShape& shape) {
   const double features = 2.0 * Features<T>::stride(basis) * sizeof(Lanes<T>);
   const double parts = shape.parts(), outputs = shape.outputs;
   if (basis.layout == Layout::sparse) {
-    const double cell = sparse_group(shape) * ceil_div(shape.outputs, sparse_group(shape)) * parts * sizeof(T);
+    const double cell =
+        sparse_group(shape) * ceil_div(shape.outputs, sparse_group(shape)) * parts * sizeof(T);
     return {basis.size * (cell + (shape.traced ? 5 : 0)) + features,
             basis.extent * cell + features};
   }

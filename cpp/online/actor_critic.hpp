@@ -9,8 +9,9 @@ template <class T>
 class ActorCritic final : public Block<T> {
   using V = Lanes<T>;
   using Base = Block<T>;
-  using Base::action_, Base::actor_, Base::actor_lr_, Base::average_, Base::clock_, Base::critic_, Base::critic_lr_,
-      Base::gamma_, Base::importance_, Base::policy_, Base::random_, Base::rollout_;
+  using Base::action_, Base::actor_, Base::actor_lr_, Base::average_, Base::clock_, Base::critic_,
+      Base::critic_lr_, Base::gamma_, Base::importance_, Base::policy_, Base::random_,
+      Base::rollout_;
 
  public:
   static constexpr Needs needs{.traces = true};

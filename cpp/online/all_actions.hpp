@@ -52,11 +52,14 @@ class AllActions final : public Block<T> {
     this->turn();
     this->look(rollout_.observation(), lanes);
     policy_->observe(actor_.outputs());
-    const V delta = fma(only(~outcome.terminated, gamma_), expected_value(), outcome.reward - taken);
+    const V delta =
+        fma(only(~outcome.terminated, gamma_), expected_value(), outcome.reward - taken);
     const V critic_step = critic_lr * delta;
     const V actor_step = actor_lr * importance_ * this->per_unit_of(delta, which);
-    for (size_t a = 0; a < actions; ++a) critic_.direct()[a] = only(action_[0] == T(a), critic_step);
-    for (size_t k = 0; k < actor_.count; ++k) actor_.direct()[k] += actor_step * slopes_[unstored + k];
+    for (size_t a = 0; a < actions; ++a)
+      critic_.direct()[a] = only(action_[0] == T(a), critic_step);
+    for (size_t k = 0; k < actor_.count; ++k)
+      actor_.direct()[k] += actor_step * slopes_[unstored + k];
 
     assign(which, importance_, importance_ * this->importance_decay_);
     clock_.tick(which);

@@ -30,7 +30,8 @@ class alignas(cache_line) Block {
   bool work(const Goal& goal, int64_t ticks) {
     goal_ = goal;
     for (size_t lane = 0; lane < logs_.size(); ++lane) {
-      rollout_.allow(lane, goal.last_step(start_[lane]), whole_episodes_ || !(goal.steps || average_));
+      rollout_.allow(lane, goal.last_step(start_[lane]),
+                     whole_episodes_ || !(goal.steps || average_));
       if (diverged_ & bit(lane) || goal.met(logs_[lane], start_[lane])) rollout_.stop(lane);
     }
     return run(ticks);
@@ -126,7 +127,8 @@ class alignas(cache_line) Block {
   /// step leads straight on to the first state of the next episode.
   Outcome<T> act(Mask<T> which) {
     Outcome<T> outcome = rollout_.step(policy_->command(action_.data()), which);
-    if (average_) [[unlikely]] continue_after(outcome, which);
+    if (average_) [[unlikely]]
+      continue_after(outcome, which);
     return outcome;
   }
 

@@ -19,15 +19,18 @@ class Learner final : public Runs {
     const size_t fewest = ceil_div(count, most_runs(plan, Algorithm::needs));
     per_block_ = ceil_div(count, ceil_div(fewest, threads) * threads);
     for (size_t first = 0; first < count; first += per_block_) {
-      blocks_.push_back(std::make_unique<Algorithm>(plan, first, std::min(per_block_, count - first)));
+      blocks_.push_back(
+          std::make_unique<Algorithm>(plan, first, std::min(per_block_, count - first)));
     }
   }
 
   /// About the memory that it would take up.
   static double bytes(const Plan<T>& plan, Needs needs) {
-    double each = 0, block = (64.0 + 4 * plan.environment->shape.observation_size) * sizeof(Lanes<T>);
+    double each = 0,
+           block = (64.0 + 4 * plan.environment->shape.observation_size) * sizeof(Lanes<T>);
     for (const auto& [basis, shape] : plan.models(needs)) {
-      each += footprint<T>(basis->shape, shape).stored, block += block_bytes<T>(basis->shape, shape);
+      each += footprint<T>(basis->shape, shape).stored,
+          block += block_bytes<T>(basis->shape, shape);
     }
     return plan.runs() * each + ceil_div(plan.runs(), most_runs(plan, needs)) * block;
   }
@@ -62,7 +65,8 @@ class Learner final : public Runs {
   static size_t most_runs(const Plan<T>& plan, Needs needs) {
     constexpr double cache = 1 << 19;
     double each = 0;
-    for (const auto& [basis, shape] : plan.models(needs)) each += footprint<T>(basis->shape, shape).per_step;
+    for (const auto& [basis, shape] : plan.models(needs))
+      each += footprint<T>(basis->shape, shape).per_step;
     return std::clamp<size_t>(static_cast<size_t>(cache / each), 1, plan.environment->shape.copies);
   }
 

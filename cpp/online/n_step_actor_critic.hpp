@@ -90,7 +90,8 @@ class NStepActorCritic final : public Block<T> {
     this->turn();
     this->look(step, lanes);
     const Mask<T> distributed = policy_->observe(actor_.outputs());
-    const Mask<T> sound = this->learn_toward(target, step + rollout_.shape().observation_size, which);
+    const Mask<T> sound =
+        this->learn_toward(target, step + rollout_.shape().observation_size, which);
     this->turn();
     this->settle(keep_sound(lanes, sound & distributed));
     due_.pass(lanes);

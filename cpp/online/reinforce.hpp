@@ -14,7 +14,8 @@ template <class T>
 class Reinforce final : public Block<T> {
   using V = Lanes<T>;
   using Base = Block<T>;
-  using Base::action_, Base::actor_, Base::gamma_, Base::importance_, Base::policy_, Base::random_, Base::rollout_;
+  using Base::action_, Base::actor_, Base::gamma_, Base::importance_, Base::policy_, Base::random_,
+      Base::rollout_;
 
  public:
   static constexpr Needs needs{.whole_episodes = true};

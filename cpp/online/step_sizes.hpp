@@ -75,7 +75,8 @@ class StepSize {
   /// them. The automatic rule is the book's, share / E‖x‖² (section 9.6), made smaller where
   /// unusually large features or long traces would overshoot.
   [[gnu::always_inline]] V next(const Clock<T>& clock, V squared_norm, V reach, Mask<T> which) {
-    const V step = varies_ ? Schedule::value(clock.now(), start_, end_, per_steps_, per_scale_) : start_;
+    const V step =
+        varies_ ? Schedule::value(clock.now(), start_, end_, per_steps_, per_scale_) : start_;
     if (!automatic) return step;
     assign(which, mean_norm_, fma(clock.averaging_rate(), squared_norm - mean_norm_, mean_norm_));
     const V norm = max(mean_norm_, squared_norm) * max(V(1), T(0.1) * reach);
@@ -115,7 +116,8 @@ class Standardiser {
     const V mean = fma(rate * error, error, fnma(rate, mean_square_, mean_square_));
     assign(which, mean_square_, mean);
     const V quotient = only(mean > T(0), x / sqrt(mean));
-    return select(finite(mean), clamp(quotient, -most, most), V(std::numeric_limits<T>::quiet_NaN()));
+    return select(finite(mean), clamp(quotient, -most, most),
+                  V(std::numeric_limits<T>::quiet_NaN()));
   }
 
   V mean_square_ = V(0);

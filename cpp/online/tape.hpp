@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "returns/in_place.hpp"
 #include "simd/buffer.hpp"
 #include "simd/state.hpp"
 
@@ -54,8 +55,7 @@ class Tape {
   /// Records the cued observation with its action and reward, or passes the step just replayed.
   void move_on(Bits lanes, const V* action, V reward) {
     V* step = step_.data();
-    for (size_t i = observation_size_; i < reward_; ++i)
-      step[i] = action[i - observation_size_];
+    for (size_t i = observation_size_; i < reward_; ++i) step[i] = action[i - observation_size_];
     step[reward_] = reward;
     for_each_number([&](T& on_tape, T& cued) { on_tape = cued; });
     pass(lanes);
@@ -84,22 +84,14 @@ class Tape {
 
   /// Turns the lane's rewards into returns, and goes back to its first step to replay it.
   void rewind(size_t lane, T gamma) {
-    const size_t used = static_cast<size_t>(cursors_[lane] - tracks_[lane].data()), stride = stride_;
+    const size_t used = static_cast<size_t>(cursors_[lane] - tracks_[lane].data()),
+                 stride = stride_;
     T* rewards = tracks_[lane].data() + reward_;
-    const double once = gamma, twice = once * once;
-    double sum = 0;
-    size_t end = used;
-    // Two steps at a time halve the chain of dependent operations.
-    for (; end > stride; end -= 2 * stride) {
-      const double later = rewards[end - stride], earlier = rewards[end - 2 * stride];
-      rewards[end - stride] = static_cast<T>(later + once * sum);
-      sum = (earlier + once * later) + twice * sum;
-      rewards[end - 2 * stride] = static_cast<T>(sum);
-    }
-    if (end) rewards[0] = static_cast<T>(rewards[0] + once * sum);
+    discount_in_place(rewards, used, stride, gamma);
     if (stride > reward_ + 1) {
       double discount = 1;
-      for (end = used; end > 0; end -= stride) rewards[end - stride + 1] = static_cast<T>(discount *= once);
+      for (size_t end = used; end > 0; end -= stride)
+        rewards[end - stride + 1] = static_cast<T>(discount *= gamma);
     }
     place(lane, 0, used);
     replaying_ |= bit(lane);

@@ -57,18 +57,26 @@ struct Matrix {
       };
       if (chosen) {
         const char* origin_row = start - std::ptrdiff_t(chosen[first]) * row_stride;
-        for (size_t i = 0; i < count; ++i) put(i, origin_row + std::ptrdiff_t(chosen[first + i]) * row_stride);
+        for (size_t i = 0; i < count; ++i)
+          put(i, origin_row + std::ptrdiff_t(chosen[first + i]) * row_stride);
         return;
+      }
+      if constexpr (std::is_same_v<U, T>) {
+        if (origin == 0 && row_stride == sizeof(U))
+          return static_cast<void>(std::memcpy(out, start, count * sizeof(U)));
       }
       // With the stride a constant, the compiler makes vector code of it.
       if (row_stride == sizeof(U)) return copy(sizeof(U));
-      if constexpr (std::is_same_v<U, float> && std::is_same_v<T, float>) {
-        if (row_stride == 2 * sizeof(U)) return copy(2 * sizeof(U));
-        if (row_stride == 3 * sizeof(U)) return copy(3 * sizeof(U));
-        if (row_stride == 4 * sizeof(U)) return copy(4 * sizeof(U));
-      }
       copy(row_stride);
     });
+  }
+
+  /// Whether the rows lie end to end as numbers of type T.
+  template <class T>
+  bool packed() const {
+    return type == (sizeof(T) == 4 ? Type::float32 : Type::float64) && !chosen &&
+           column_stride == sizeof(T) &&
+           row_stride == static_cast<std::ptrdiff_t>(columns * sizeof(T));
   }
 
   /// The first `count` rows, or those of them that `indices` names.

@@ -1,6 +1,13 @@
 """Policy-gradient reinforcement learning as the textbook states it, on a fast C++ core."""
 
 from eligo import _registration
+from eligo._fitting import DivergenceWarning
+from eligo.batch import Batch
+from eligo.batch_actor_critic import BatchActorCritic
+from eligo.batch_learner import BatchLearner
+from eligo.batch_reinforce import BatchReinforce
+from eligo.collector import Collector
+from eligo.estimators import Estimate, monte_carlo_advantages, off_policy_value, policy_gradient
 from eligo.features import (
     RBF,
     Aggregate,
@@ -16,16 +23,9 @@ from eligo.features import (
 )
 from eligo.history import History
 from eligo.learner import Learner
-from eligo._fitting import DivergenceWarning
-from eligo.batch import Batch
-from eligo.batch_actor_critic import BatchActorCritic
-from eligo.batch_learner import BatchLearner
-from eligo.batch_reinforce import BatchReinforce
-from eligo.collector import Collector
-from eligo.estimators import Estimate, monte_carlo_advantages, off_policy_value, policy_gradient
 from eligo.mdp import FiniteMDP, Solution
-from eligo.optimizers import SGD, Adam, Optimizer
 from eligo.online import ActorCritic, AllActions, Reinforce
+from eligo.optimizers import SGD, Adam, Optimizer
 from eligo.policies import GaussianPolicy, SoftmaxPolicy
 from eligo.returns import discounted_returns, gae, lambda_returns, n_step_returns, td_errors
 from eligo.schedule import Schedule
@@ -36,23 +36,35 @@ __version__ = "0.1.0"
 
 __all__ = [
     "RBF",
+    "SGD",
     "ActionValues",
     "ActorCritic",
+    "Adam",
     "Aggregate",
+    "AllActions",
+    "Batch",
+    "BatchActorCritic",
+    "BatchLearner",
+    "BatchReinforce",
+    "Collector",
     "Constant",
     "DivergenceWarning",
+    "Estimate",
     "Features",
+    "FiniteMDP",
     "Fourier",
     "GaussianPolicy",
     "History",
     "Identity",
     "Learner",
     "OneHot",
+    "Optimizer",
     "PerAction",
     "Polynomial",
     "Reinforce",
     "Schedule",
     "SoftmaxPolicy",
+    "Solution",
     "Table",
     "Tiles",
     "ValueFunction",
@@ -60,8 +72,11 @@ __all__ = [
     "discounted_returns",
     "gae",
     "lambda_returns",
-    "make_vec", "AllActions", "Batch", "BatchActorCritic", "BatchLearner", "BatchReinforce", "Collector", "Estimate", "monte_carlo_advantages", "off_policy_value", "policy_gradient", "FiniteMDP", "Solution", "SGD", "Adam", "Optimizer",
+    "make_vec",
+    "monte_carlo_advantages",
     "n_step_returns",
+    "off_policy_value",
+    "policy_gradient",
     "td_errors",
 ]
 

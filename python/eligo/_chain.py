@@ -22,7 +22,9 @@ def reached(moves: Any, sources: Flags) -> Flags:
     """The states that some path of `moves`, a sparse matrix with no zeros, reaches from sources."""
     if sources.all() or not sources.any():
         return sources
-    distances = csgraph.dijkstra(moves, indices=np.flatnonzero(sources), unweighted=True, min_only=True)
+    distances = csgraph.dijkstra(
+        moves, indices=np.flatnonzero(sources), unweighted=True, min_only=True
+    )
     flags: Flags = np.isfinite(distances)
     return flags
 
@@ -38,15 +40,13 @@ class System:
         return linalg.splu(self._matrix.tocsc())
 
     def solve(self, b: Floats, transposed: bool = False) -> Floats:
-        x: Floats
         if len(b) > _MOST_STATES_FACTORED and "_factors" not in vars(self):
             matrix = self._matrix.T if transposed else self._matrix
-            x = linalg.lgmres(matrix, b, rtol=1e-14, maxiter=12)[0]
+            x: Floats = linalg.lgmres(matrix, b, rtol=1e-14, maxiter=12)[0]
             if np.abs(matrix @ x - b).max() <= 1e-13 * max(np.abs(b).max(), np.abs(x).max()):
                 return x
             # Slow to converge means slow to mix: a chain or a grid, whose factors stay sparse.
-        x = self._factors.solve(b, "T" if transposed else "N")
-        return x
+        return np.asarray(self._factors.solve(b, "T" if transposed else "N"), np.float64)
 
 
 def discounted(moves: Any, gamma: float) -> System:
@@ -54,7 +54,9 @@ def discounted(moves: Any, gamma: float) -> System:
     return System(sparse.eye_array(moves.shape[0], format="csr") - gamma * moves)
 
 
-def long_run(moves: Any, ends: Floats, start: Floats, rewards: Floats) -> tuple[float, Floats, Floats]:
+def long_run(
+    moves: Any, ends: Floats, start: Floats, rewards: Floats
+) -> tuple[float, Floats, Floats]:
     """The reward per step, differential values and stationary distribution of a chain in which an
     end leads back to the start. One more state, which takes no time, stands for that return."""
     size = len(start)

@@ -141,9 +141,17 @@ class Runs:
 
 class Learner(Runs):
     def __init__(
-        self, algorithm: str, environment: Environment, policy: Policy, actor_basis: Basis,
-        critic_basis: Basis | None, settings: Mapping[str, object], key: int, threads: int,
-        require_memory: Callable[[float], None], /
+        self,
+        algorithm: str,
+        environment: Environment,
+        policy: Policy,
+        actor_basis: Basis,
+        critic_basis: Basis | None,
+        settings: Mapping[str, object],
+        key: int,
+        threads: int,
+        require_memory: Callable[[float], None],
+        /,
     ) -> None: ...
     def actor(self) -> Function: ...
     def critic(self) -> Function: ...
@@ -153,7 +161,9 @@ class Collector(Runs):
     def stop(self, run: int, /) -> None: ...
 
 class StepCollector(Collector):
-    def __init__(self, policy: Applier, task: Environment, key: int, first_run: int, environments: int, /) -> None: ...
+    def __init__(
+        self, policy: Applier, task: Environment, key: int, first_run: int, environments: int, /
+    ) -> None: ...
     def resize(self, steps: int, /) -> None: ...
 
 class EpisodeCollector(Collector):
@@ -162,8 +172,16 @@ class EpisodeCollector(Collector):
 
 class Optimizer:
     def __init__(
-        self, adam: bool, rate: _Floats, automatic: bool, most_norm: _Floats, beta1: float,
-        beta2: float, epsilon: float, weights: int, /
+        self,
+        adam: bool,
+        rate: _Floats,
+        automatic: bool,
+        most_norm: _Floats,
+        beta1: float,
+        beta2: float,
+        epsilon: float,
+        weights: int,
+        /,
     ) -> None: ...
     def report(self) -> _Floats: ...
     def copy_run(self, source: Optimizer, run: int, /) -> None: ...
@@ -233,7 +251,21 @@ class Kernels:
     def softmax(self, actions: int, centred: bool, /) -> Policy: ...
     def gaussian(self, ranges: _Floats, /) -> Policy: ...
     def function_bytes(self, basis: Basis, outputs: int, runs: int, /) -> float: ...
-    def fit(self, function: _Applier, optimizer: _Optimizer, batch: _Views, targets: _Array, epochs: int, minibatch: int, /, *for_policy: object) -> None: ...
+    def fit(
+        self,
+        function: _Applier,
+        optimizer: _Optimizer,
+        batch: _Views,
+        targets: _Array,
+        epochs: int,
+        minibatch: int,
+        /,
+        *for_policy: object,
+    ) -> None: ...
     def advantages(self, batch: _Views, estimator: tuple[object, ...], runs: int, /) -> _Array: ...
-    def policy_gradient(self, policy: _Applier, batch: _Views, estimator: tuple[object, ...], most_episodes: int, /) -> _Array: ...
-    def weigh_episodes(self, policy: _Applier, batch: _Views, gamma: _Floats, /) -> list[_Floats]: ...
+    def policy_gradient(
+        self, policy: _Applier, batch: _Views, estimator: tuple[object, ...], most_episodes: int, /
+    ) -> _Array: ...
+    def weigh_episodes(
+        self, policy: _Applier, batch: _Views, gamma: _Floats, /
+    ) -> list[_Floats]: ...

@@ -75,4 +75,6 @@ class Encoding:
         observations = inputs.astype(np.int64) if self.observations.states else inputs
         if self._origin is None:
             return observations
-        return observations + self._origin.astype(np.int64 if self.observations.states else np.float64)
+        return observations + self._origin.astype(
+            np.int64 if self.observations.states else np.float64
+        )

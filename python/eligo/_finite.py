@@ -33,19 +33,27 @@ class Outcomes:
 
     @staticmethod
     def offered_by(env: object) -> bool:
-        return isinstance(env, FiniteTask) or all(hasattr(env, n) for n in ("P", "initial_state_distrib"))
+        return isinstance(env, FiniteTask) or all(
+            hasattr(env, n) for n in ("P", "initial_state_distrib")
+        )
 
     @classmethod
     def of_toy_text(cls, env: Any) -> Outcomes:
         """From the `P` and `initial_state_distrib` that Gymnasium's toy-text tasks have."""
         if isinstance(env, FiniteTask):
             return env.outcomes
-        return cls.of_lists(env.initial_state_distrib, int(env.action_space.n), lambda s, a: env.P[s][a])
+        return cls.of_lists(
+            env.initial_state_distrib, int(env.action_space.n), lambda s, a: env.P[s][a]
+        )
 
     @classmethod
-    def of_lists(cls, start: ArrayLike, actions: int, outcomes: Callable[[int, int], list[Outcome]]) -> Outcomes:
+    def of_lists(
+        cls, start: ArrayLike, actions: int, outcomes: Callable[[int, int], list[Outcome]]
+    ) -> Outcomes:
         first = np.asarray(start, np.float64)
-        lists = [outcomes(state, action) for state in range(len(first)) for action in range(actions)]
+        lists = [
+            outcomes(state, action) for state in range(len(first)) for action in range(actions)
+        ]
         columns = np.array([outcome for each in lists for outcome in each], np.float64).T
         starts = np.cumsum([0, *map(len, lists)])
         p, next_states, rewards, terminated = columns
@@ -55,7 +63,9 @@ class Outcomes:
 
     def require_sound(self, name: str) -> None:
         if not self._is_sound():
-            raise ValueError(f"the probabilities of {name} must add up to 1, and its rewards be finite")
+            raise ValueError(
+                f"the probabilities of {name} must add up to 1, and its rewards be finite"
+            )
 
     def _is_sound(self) -> bool:
         """Whether all the lists are distributions over the states, with finite rewards."""

@@ -50,7 +50,9 @@ def step(
 ) -> Floats:
     """Runs the epochs, and gives the core's report: [loss, other, diverged, steps] by run."""
     if not isinstance(optimizer, Optimizer):
-        raise TypeError(f"optimizer must be eligo.Adam() or eligo.SGD(), got {_checks.show(optimizer)}")
+        raise TypeError(
+            f"optimizer must be eligo.Adam() or eligo.SGD(), got {_checks.show(optimizer)}"
+        )
     views, matrix = batch._views_for(function), batch._per_step(*targets, function.runs)
     rows = matrix.shape[-2]
     epochs = _checks.integer("epochs", epochs, 1, 10**6)
@@ -59,7 +61,9 @@ def step(
         raise ValueError(f"minibatch must be at most the batch's {rows:,} steps, got {size:,}")
     with function._lock:
         state = optimizer._state(function)
-        function._home.encoding.kernels.fit(function._applier, state, views, matrix, epochs, size, *for_policy)
+        function._home.encoding.kernels.fit(
+            function._applier, state, views, matrix, epochs, size, *for_policy
+        )
         report = function._report = state.report()
     if not function._home.of_learner and report[2].any():
         runs = np.flatnonzero(report[2]).tolist()
@@ -68,14 +72,15 @@ def step(
     return report
 
 
-def least_squares(function: Function, batch: Batch, targets: ArrayLike) -> Floats:
+def least_squares(function: Any, batch: Batch, targets: ArrayLike) -> Floats:
     """Moves the weights to the nearest ones with the least squared error. Gives a report too."""
     runs = function.runs or 1
     obs, actions, *_, valid = (
         None if view is None else np.broadcast_to(view, (runs, *view.shape[-2:]))
         for view in batch._views_for(function)
     )
-    assert obs is not None and valid is not None
+    assert obs is not None
+    assert valid is not None
     goals = np.broadcast_to(batch._per_step("targets", targets, function.runs), valid.shape)
     weights = function.weights.reshape(runs, *function._each).copy()
     report = np.zeros((4, runs))
@@ -89,7 +94,10 @@ def least_squares(function: Function, batch: Batch, targets: ArrayLike) -> Float
         wanted = _checks.reals("targets", goals[run][used, 0])
         single.weights = weights[run]
         errors = wanted - single(*inputs)
-        report[:2, run] = np.mean(errors**2), 1 - errors.var() / wanted.var() if wanted.var() else np.nan
+        report[:2, run] = (
+            np.mean(errors**2),
+            1 - errors.var() / wanted.var() if wanted.var() else np.nan,
+        )
         weights[run] += _solve(single, inputs, errors).reshape(function._each)
     function.weights = weights if function.runs else weights[0]
     function._report = report
@@ -104,7 +112,9 @@ def _solve(function: Any, inputs: list[Array], errors: Floats) -> Floats:
         for first in range(0, len(errors), 4096):
             part = slice(first, first + 4096)
             rows = function._slopes(*(each[part] for each in inputs)).reshape(-1, size)
-            triangle = np.linalg.qr(np.vstack([triangle, np.column_stack([rows, errors[part]])]), "r")
+            triangle = np.linalg.qr(  # type: ignore[assignment]
+                np.vstack([triangle, np.column_stack([rows, errors[part]])]), "r"
+            )
         cutoff = max(precision, 1e-13)
         return np.linalg.lstsq(triangle[:, :-1], triangle[:, -1], cutoff)[0].astype(np.float64)
 
@@ -119,5 +129,7 @@ def _solve(function: Any, inputs: list[Array], errors: Floats) -> Floats:
 
     operator = LinearOperator((len(errors), size), forward, backward, dtype=np.float64)
     tolerance = max(10 * precision, 1e-12)
-    change: Floats = lsmr(operator, errors, atol=tolerance, btol=tolerance, conlim=0, maxiter=4 * size)[0]
+    change: Floats = lsmr(
+        operator, errors, atol=tolerance, btol=tolerance, conlim=0, maxiter=4 * size
+    )[0]
     return change

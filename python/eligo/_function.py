@@ -121,7 +121,9 @@ class Function:
 
     def _blank(self, runs: int | None, first_run: int = 0) -> Self:
         """The same kind of function, with weights of its own."""
-        home = replace(self._home, runs=runs, first_run=first_run, lock=threading.RLock(), of_learner=False)
+        home = replace(
+            self._home, runs=runs, first_run=first_run, lock=threading.RLock(), of_learner=False
+        )
         return self._at(home, self._features, self._actions)
 
     def __copy__(self) -> Self:
@@ -134,7 +136,11 @@ class Function:
         return self.__copy__()
 
     def _metrics(self, report: Array, other: str) -> dict[str, Any]:
-        return {"loss": report[0], other: report[1]} if self.runs else {"loss": report[0, 0], other: report[1, 0]}
+        return (
+            {"loss": report[0], other: report[1]}
+            if self.runs
+            else {"loss": report[0, 0], other: report[1, 0]}
+        )
 
     def _own_kind(self) -> core.Policy | None:
         """The core's policy, for a function that is one."""

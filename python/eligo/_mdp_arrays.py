@@ -16,7 +16,9 @@ from eligo._finite import Outcomes
 _TOLERANCE = 1e-6
 
 
-def outcomes(transitions: Any, rewards: Any, start: ArrayLike, terminal: ArrayLike | None) -> tuple[Outcomes, NDArray[np.bool_]]:
+def outcomes(
+    transitions: Any, rewards: Any, start: ArrayLike, terminal: ArrayLike | None
+) -> tuple[Outcomes, NDArray[np.bool_]]:
     """The model's outcomes, and its terminal states. Those lead nowhere, and pay nothing."""
     moves = _by_state_and_action("transitions", transitions)
     states = moves.shape[1]
@@ -25,7 +27,9 @@ def outcomes(transitions: Any, rewards: Any, start: ArrayLike, terminal: ArrayLi
     first = _checks.reals("start", start, 0)
     for name, array in (("start", first), ("terminal", ends)):
         if array.shape != (states,):
-            raise ValueError(f"{name} must have one entry for each of the {states} states, got shape {array.shape}")
+            raise ValueError(
+                f"{name} must have shape ({states},), like the states, got {array.shape}"
+            )
     ends = _checks.flags("terminal", ends).astype(bool)
     if abs(first.sum() - 1) > _TOLERANCE:
         raise ValueError(f"start must sum to 1, got {first.sum():.9g}")
@@ -34,7 +38,9 @@ def outcomes(transitions: Any, rewards: Any, start: ArrayLike, terminal: ArrayLi
 
     idle = np.repeat(ends, actions)
     (idle_rows,) = np.nonzero(idle)
-    loops = sparse.csr_array((np.ones(len(idle_rows)), (idle_rows, idle_rows // actions)), moves.shape)
+    loops = sparse.csr_array(
+        (np.ones(len(idle_rows)), (idle_rows, idle_rows // actions)), moves.shape
+    )
     moves = sparse.diags_array(1.0 * ~idle) @ moves + loops
     moves.eliminate_zeros()
     moves.sort_indices()
@@ -45,16 +51,23 @@ def outcomes(transitions: Any, rewards: Any, start: ArrayLike, terminal: ArrayLi
             f"each row of transitions must sum to 1, but that of state {worst // actions} and "
             f"action {worst % actions} sums to {sums[worst]:.9g}"
         )
-    rows, reached = np.repeat(np.arange(len(sums)), np.diff(moves.indptr)), moves.indices.astype(np.int64)
+    rows, reached = (
+        np.repeat(np.arange(len(sums)), np.diff(moves.indptr)),
+        moves.indices.astype(np.int64),
+    )
     paid = np.where(idle[rows], 0, _rewards(rewards, states, actions, rows, reached))
     _checks.within("rewards", paid, -1e30, 1e30)
     probabilities = moves.data / sums[rows]
     starts = moves.indptr.astype(np.int64)
-    return Outcomes(actions, starts, probabilities, reached, paid, ends[reached], first / first.sum()), ends
+    return Outcomes(
+        actions, starts, probabilities, reached, paid, ends[reached], first / first.sum()
+    ), ends
 
 
 def _is_sparse(value: object) -> bool:
-    each_action = isinstance(value, Sequence) and len(value) > 0 and all(map(sparse.issparse, value))
+    each_action = (
+        isinstance(value, Sequence) and len(value) > 0 and all(map(sparse.issparse, value))
+    )
     return bool(each_action or sparse.issparse(value))
 
 
@@ -64,7 +77,9 @@ def _by_state_and_action(name: str, given: Any) -> Any:
         given = _checks.real_array(name, given)
     elif isinstance(given, Sequence):
         if len({matrix.shape for matrix in given}) > 1 or given[0].shape[0] != given[0].shape[-1]:
-            raise ValueError(f"{name} must be an [S, S] matrix per action, got {[m.shape for m in given]}")
+            raise ValueError(
+                f"{name} must be an [S, S] matrix per action, got {[m.shape for m in given]}"
+            )
         given = sparse.hstack(given).tocoo().reshape((-1, given[0].shape[1]))
     shape = given.shape
     cube = len(shape) == 3 and shape[0] == shape[2]
@@ -74,8 +89,10 @@ def _by_state_and_action(name: str, given: Any) -> Any:
     return sparse.csr_array(given.reshape((-1, shape[-1])) if cube else given, dtype=np.float64)
 
 
-def _rewards(given: Any, states: int, actions: int, rows: NDArray[Any], reached: NDArray[Any]) -> Floats:
-    array = given if _is_sparse(given) else _checks.real_array("rewards", given)
+def _rewards(
+    given: Any, states: int, actions: int, rows: NDArray[Any], reached: NDArray[Any]
+) -> Floats:
+    array: Any = given if _is_sparse(given) else _checks.real_array("rewards", given)
     if not isinstance(array, Sequence) and array.shape == (states, actions):
         flat = array.toarray() if sparse.issparse(array) else array
         return np.asarray(flat.ravel()[rows], np.float64)
@@ -84,5 +101,6 @@ def _rewards(given: Any, states: int, actions: int, rows: NDArray[Any], reached:
         if matrix.shape == (states * actions, states):
             return np.asarray(matrix[rows, reached], np.float64)
     raise ValueError(
-        f"rewards must have shape {states, actions} or {states, actions, states}, got {np.shape(array)}"
+        f"rewards must have shape {states, actions} or {states, actions, states}, "
+        f"got {np.shape(array)}"
     )

@@ -43,7 +43,8 @@ class Ranges:
 def declared(observations: Observations) -> Ranges:
     if not np.isfinite(observations.high - observations.low).all():
         raise ValueError(
-            f"these features need low= and high=, since {observations.space!r} is unbounded (or beyond ±1e15)"
+            f"these features need low= and high=, since {observations.space!r} "
+            "has a bound beyond ±1e15, or none"
         )
     return Ranges(observations.low, observations.high, np.zeros(observations.size, bool))
 

@@ -11,7 +11,9 @@ import gymnasium
 from eligo._twins import KINDS
 from eligo.vector import VectorEnv, make_vec
 
-_BOOK = {f"{name}-v0": f"eligo.book:{name}" for name in ("AccessControl", "RandomWalk", "ShortCorridor")}
+_BOOK = {
+    f"{name}-v0": f"eligo.book:{name}" for name in ("AccessControl", "RandomWalk", "ShortCorridor")
+}
 
 
 def register() -> None:

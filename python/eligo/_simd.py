@@ -16,7 +16,9 @@ INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
 
 def available() -> list[str]:
     """The builds that are installed and that this processor runs, narrowest first."""
-    return [s for s in _cpu.instruction_sets.split() if importlib.util.find_spec(f"eligo._core_{s}")]
+    return [
+        s for s in _cpu.instruction_sets.split() if importlib.util.find_spec(f"eligo._core_{s}")
+    ]
 
 
 def _choose() -> str:

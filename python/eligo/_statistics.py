@@ -10,10 +10,14 @@ _RESAMPLES, _PLENTY = 2000, 5000
 def interval(values: Floats, log_weights: Floats | None = None) -> tuple[Floats, Floats]:
     """The 95% bootstrap interval of the mean, or weighted mean, over the first axis.
 
-    Where thousands of values carry the weight, it is the normal interval that the bootstrap tends to.
+    Where thousands of values carry the weight, it is the normal interval, which that tends to.
     """
     count = len(values)
-    logs = np.zeros(count) if log_weights is None else np.maximum(log_weights - log_weights.max(), -700)
+    logs = (
+        np.zeros(count)
+        if log_weights is None
+        else np.maximum(log_weights - log_weights.max(), -700)
+    )
     weights = np.exp(logs)
     if weights.sum() ** 2 / np.sum(weights**2) > _PLENTY:
         mean = weights @ values / weights.sum()

@@ -57,7 +57,10 @@ def require_ends(endless: list[int], runs: int | None) -> None:
     """Raises if there are runs whose episode has no end in sight."""
     if endless:
         whose = f" of runs {_checks.show(endless)}" if runs else ""
-        raise ValueError(f"whole episodes are needed, but one{whose} has not ended after 1,000,000 steps: {_LIMIT}")
+        raise ValueError(
+            f"whole episodes are needed, but one{whose} has not ended after 1,000,000 steps: "
+            + _LIMIT
+        )
 
 
 class Task:
@@ -87,7 +90,11 @@ class Task:
         self.actions = Actions(self.first.action_space)
         twin = find_twin(env, self.first) if by_id else None
         self.twin = twin if isinstance(twin, _twins.Twin) else None
-        self.name = self.first.spec.id if self.first.spec else type(env if by_id else self.first.unwrapped).__name__
+        self.name = (
+            self.first.spec.id
+            if self.first.spec
+            else type(env if by_id else self.first.unwrapped).__name__
+        )
 
     def another(self) -> Env:
         """A new copy of the environment."""
@@ -144,7 +151,9 @@ class Task:
     def require_an_end(self, who: str) -> None:
         """Raises at once where it is known that no episode can end."""
         if self.twin and not (self.twin.terminates or self.twin.time_limit):
-            raise ValueError(f"{who} needs whole episodes, but those of {self.name} never end: {_LIMIT}")
+            raise ValueError(
+                f"{who} needs whole episodes, but those of {self.name} never end: {_LIMIT}"
+            )
 
     def is_given(self, env: Env) -> bool:
         """Whether it is the caller's own object, and so the caller's to close."""

@@ -83,6 +83,11 @@ class Batch:
                 return np.full(shape, default)
             return _checks.flags(name, take(name, value, name == "masks")).astype(bool)
 
+        starts = _checks.reals("start_steps", start_steps, 0)
+        first_row = (*shape[:-2], 1, shape[-1])
+        if starts.ndim and starts.shape != first_row:
+            raise ValueError(f"start_steps must have shape {first_row}, got {starts.shape}")
+        starts = np.broadcast_to(starts, first_row)
         vars(self).update(
             obs=take("obs", obs, True),
             actions=take("actions", actions, True),
@@ -93,7 +98,7 @@ class Batch:
             log_probs=None if log_probs is None else take("log_probs", log_probs),
             masks=None if masks is None else flags("masks", masks),
             valid=flags("valid", valid, True),
-            start_steps=np.zeros_like(take("rewards", rewards)[..., :1, :], np.int64) + start_steps,
+            start_steps=starts.astype(np.int64),
             whole_episodes=_checks.switch("whole_episodes", whole_episodes),
         )
         _checks.within("rewards", self.rewards[self.valid], -math.inf, math.inf)
@@ -113,28 +118,37 @@ class Batch:
     def episode_steps(self) -> NDArray[np.int64]:
         """The t of each step: how many steps of its episode came before it."""
         rows = np.arange(self.rewards.shape[-2])[:, None]
-        starts = np.where(self.terminated | self.truncated, rows + 1, -self.start_steps)[..., :-1, :]
+        starts = np.where(self.terminated | self.truncated, rows + 1, -self.start_steps)[
+            ..., :-1, :
+        ]
         latest = np.maximum.accumulate(np.concatenate([-self.start_steps, starts], -2), -2)
         return rows - latest
 
     def __repr__(self) -> str:
         steps, envs = self.rewards.shape[-2:]
-        return f"<Batch of {f'{self.runs} runs × ' if self.runs else ''}{steps:,} steps × {envs} environments>"
+        runs = f"{self.runs} runs × " if self.runs else ""
+        return f"<Batch of {runs}{steps:,} steps × {envs} environments>"
 
     def _matrix(self, array: Array) -> Array:
         """As [rows, columns], or [runs, rows, columns]."""
         shape = self.rewards.shape
-        return array.reshape(*shape[:-2], shape[-2] * shape[-1], math.prod(array.shape[len(shape) :]))
+        return array.reshape(
+            *shape[:-2], shape[-2] * shape[-1], math.prod(array.shape[len(shape) :])
+        )
 
     @cached_property
     def _views(self) -> tuple[Array | None, ...]:
-        return tuple(None if (a := getattr(self, name)) is None else self._matrix(a) for name in _READ)
+        return tuple(
+            None if (a := getattr(self, name)) is None else self._matrix(a) for name in _READ
+        )
 
     def _views_for(self, function: Function) -> tuple[Array | None, ...]:
         """What the core reads, once the batch is known to suit the function."""
         axes, actions = self.rewards.ndim, function._actions
         if axes == 3 and len(self.rewards) != function.runs:
-            raise ValueError(f"batch has {self.runs} runs, but {function!r} has runs={function.runs}")
+            raise ValueError(
+                f"batch has {self.runs} runs, but {function!r} has runs={function.runs}"
+            )
         checks = [("obs", self.obs, function._home.encoding.observations.shape)]
         if actions:
             checks.append(("actions", self.actions, actions.shape))
@@ -154,7 +168,11 @@ class Batch:
         if array.shape not in ((), shape, (runs, *shape[-2:])):
             raise ValueError(f"{name} must have the batch's shape, {shape}, got {array.shape}")
         rows = shape[-2] * shape[-1]
-        return array.reshape(*array.shape[:-2], rows, 1) if array.ndim else np.broadcast_to(array, (rows, 1))
+        return (
+            array.reshape(*array.shape[:-2], rows, 1)
+            if array.ndim
+            else np.broadcast_to(array, (rows, 1))
+        )
 
     def _end_to_end(self) -> Batch:
         """The same whole episodes, with N = 1."""

@@ -49,8 +49,8 @@ class BatchLearner(Learner):
     >>> class OneStep(BatchLearner):
     ...     def update(self, batch):
     ...         values, ahead = (self.critic(o, per_run=True) for o in (batch.obs, batch.next_obs))
-    ...         ended = batch.terminated
-    ...         deltas = eligo.td_errors(batch.rewards, values, ahead, gamma=self.gamma, terminated=ended)
+    ...         how = {"gamma": self.gamma, "terminated": batch.terminated}
+    ...         deltas = eligo.td_errors(batch.rewards, values, ahead, **how)
     ...         self.critic.fit(batch, values + deltas, self.critic_optimizer)
     ...         self.actor.ascend(batch, deltas, self.actor_optimizer)
     >>> OneStep("CartPole-v1", runs=2, seed=0).learn(steps=10_000).metrics["entropy"].shape
@@ -140,7 +140,9 @@ class BatchLearner(Learner):
         if episodes is not None and steps is not None:
             raise ValueError(f"give batch_episodes or batch_steps, got {episodes} and {steps}")
         if self._by_episodes and num_envs not in (None, 1):
-            raise ValueError(f"whole episodes lie end to end, so num_envs must be 1, got {num_envs}")
+            raise ValueError(
+                f"whole episodes lie end to end, so num_envs must be 1, got {num_envs}"
+            )
         single = self._by_episodes or isinstance(env, gymnasium.Env)
         self.num_envs = self._copies = num_envs or (1 if single else _NUM_ENVS)
         self.batch_steps = None if episodes else steps or max(1, _BATCH_SIZE // self.num_envs)
@@ -158,10 +160,14 @@ class BatchLearner(Learner):
             self._core = episodes = collector.by_episodes(task, self._supply, self.actor, key)
             episodes.resize(self.batch_episodes or 2**63, self.batch_steps or 2**63)
         else:
-            self._core = steps = collector.by_steps(task, self._supply, self.actor, key, self.num_envs)
+            self._core = steps = collector.by_steps(
+                task, self._supply, self.actor, key, self.num_envs
+            )
             steps.resize(rows // self.num_envs)
 
-    def _chunk(self, limits: tuple[int | None, int | None, float | None], ticks: int, threads: int) -> bool:
+    def _chunk(
+        self, limits: tuple[int | None, int | None, float | None], ticks: int, threads: int
+    ) -> bool:
         with self._lock:
             if self._core.work(*limits, ticks, threads):
                 return True
@@ -171,9 +177,12 @@ class BatchLearner(Learner):
             return True
 
     def _learn_from(self, batch: Batch) -> None:
-        named = [(self.actor, "actor_loss", "entropy"), (self.critic, "critic_loss", "explained_variance")]
+        named = [
+            (self.actor, "actor_loss", "entropy"),
+            (self.critic, "critic_loss", "explained_variance"),
+        ]
         own = self.update(batch)
-        metrics = {}
+        metrics: dict[str, Any] = {}
         for function, *names in named:
             if function is not None and (report := function._report) is not None:
                 function._report = None
@@ -182,9 +191,13 @@ class BatchLearner(Learner):
                     for run in np.flatnonzero(report[2]).tolist():
                         self._core.stop(run)
         for name, value in (own or {}).items():
-            values = _checks.real_array(f"update's metric {name!r}", value).astype(np.float64).ravel()
+            values = (
+                _checks.real_array(f"update's metric {name!r}", value).astype(np.float64).ravel()
+            )
             if values.size not in (1, self._runs):
-                raise ValueError(f"update's metric {name!r} must be a number per run, got {np.shape(value)}")
+                raise ValueError(
+                    f"update's metric {name!r} must be a number per run, got {np.shape(value)}"
+                )
             metrics[name] = np.broadcast_to(values, self._runs or 1)
         self.history._add_metrics(batch.valid[..., 0, 0].reshape(-1).copy(), metrics)
 
@@ -210,7 +223,9 @@ class BatchLearner(Learner):
                 vars(self)[name] = copy.copy(value)
 
     def _describe_settings(self) -> list[str]:
-        shown = {"gamma": self.gamma if isinstance(self.gamma, float) else "<per run>"}
+        shown: dict[str, object] = {
+            "gamma": self.gamma if isinstance(self.gamma, float) else "<per run>"
+        }
         shown |= {"batch_episodes": self.batch_episodes, "batch_steps": self.batch_steps}
         shown["num_envs"] = None if self._by_episodes else self.num_envs
         return [f"{name}={value}" for name, value in shown.items() if value is not None]

@@ -44,7 +44,9 @@ class BatchReinforce(BatchLearner):
         if "lam" in settings:
             raise TypeError("BatchReinforce is a Monte Carlo method, and takes no lam")
         if baseline == "optimal" and normalize_advantages:
-            raise ValueError("baseline='optimal' has no advantages for normalize_advantages to scale")
+            raise ValueError(
+                "baseline='optimal' has no advantages for normalize_advantages to scale"
+            )
         super().__init__(
             env, critic=baseline == "value", normalize_advantages=normalize_advantages, **settings
         )

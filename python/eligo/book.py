@@ -35,7 +35,9 @@ class AccessControl(FiniteTask):
 
     def __init__(self, servers: int = 10, free_probability: float = 0.06) -> None:
         servers = _checks.integer("servers", servers, 1, 200)
-        p = _checks.real("free_probability", _checks.reals("free_probability", free_probability, 0, 1))
+        p = _checks.real(
+            "free_probability", _checks.reals("free_probability", free_probability, 0, 1)
+        )
 
         def outcomes(state: int, action: int) -> list[Outcome]:
             free, priority = divmod(state, 4)

@@ -18,7 +18,13 @@ from eligo import _checks, _simd, _statistics
 from eligo._chart import chart
 from eligo._task import Task
 
-_LEARNERS: dict[str, Callable[..., eligo.Learner]] = {"actor-critic": eligo.ActorCritic, "reinforce": eligo.Reinforce, "all-actions": eligo.AllActions, "batch-actor-critic": eligo.BatchActorCritic, "batch-reinforce": eligo.BatchReinforce}
+_LEARNERS: dict[str, Callable[..., eligo.Learner]] = {
+    "actor-critic": eligo.ActorCritic,
+    "reinforce": eligo.Reinforce,
+    "all-actions": eligo.AllActions,
+    "batch-actor-critic": eligo.BatchActorCritic,
+    "batch-reinforce": eligo.BatchReinforce,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -58,7 +64,11 @@ def _train(arguments: argparse.Namespace) -> int:
         task.first.close()
         runs = 30 if task.twin else 3
     agent = _LEARNERS[arguments.learner](
-        arguments.env, env_kwargs={"max_episode_steps": arguments.max_episode_steps}, runs=runs, seed=arguments.seed, threads=arguments.threads
+        arguments.env,
+        env_kwargs={"max_episode_steps": arguments.max_episode_steps},
+        runs=runs,
+        seed=arguments.seed,
+        threads=arguments.threads,
     )
     print(agent, flush=True)
     start = time.perf_counter()

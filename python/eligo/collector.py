@@ -40,14 +40,19 @@ class Collector:
         seed: int | None = None,
     ) -> None:
         if not isinstance(policy, Policy):
-            raise TypeError(f"policy must be a SoftmaxPolicy or GaussianPolicy, got {_checks.show(policy)}")
+            raise TypeError(
+                f"policy must be a SoftmaxPolicy or GaussianPolicy, got {_checks.show(policy)}"
+            )
         self.policy, self.seed = policy, _checks.seed(seed)
         self.num_envs = _checks.integer("num_envs", num_envs)
         self._task = task = Task(env, env_kwargs, (policy.runs or 1) * self.num_envs)
         own, theirs = policy._home.encoding.observations, task.observations
-        if (own.shape, own.states, own.space.dtype) != (theirs.shape, theirs.states, theirs.space.dtype) or (
-            own.states and own.space != theirs.space
-        ) or policy._actions.space != task.actions.space:
+        if (
+            (own.shape, own.states, own.space.dtype)
+            != (theirs.shape, theirs.states, theirs.space.dtype)
+            or (own.states and own.space != theirs.space)
+            or policy._actions.space != task.actions.space
+        ):
             raise ValueError(
                 f"policy is for the spaces {own.space} and {policy._actions.space}, "
                 f"but env has {theirs.space} and {task.actions.space}"
@@ -66,13 +71,17 @@ class Collector:
             if steps is not None:
                 steps = _checks.integer("steps", steps)
                 require_room(policy, self.num_envs, steps * self.num_envs)
-                runs = self._by_steps = self._by_steps or by_steps(self._task, self._supply, policy, key, self.num_envs)
+                runs = self._by_steps = self._by_steps or by_steps(
+                    self._task, self._supply, policy, key, self.num_envs
+                )
                 self._by_steps.resize(steps)
             else:
                 episodes = _checks.integer("episodes", episodes)
                 self._task.require_an_end("collect(episodes=...)")
                 require_room(policy, 1, 2 * episodes)
-                runs = self._by_episodes = self._by_episodes or by_episodes(self._task, self._supply, policy, key)
+                runs = self._by_episodes = self._by_episodes or by_episodes(
+                    self._task, self._supply, policy, key
+                )
                 self._by_episodes.resize(episodes, _NO_LIMIT)
             runs.start()
             _chunks.drive(partial(runs.work, _checks.MOST_STEPS, None, None), policy._home.threads)
@@ -95,20 +104,28 @@ class Collector:
 def require_room(policy: Policy, num_envs: int, rows: int) -> None:
     """Refuses batches of this many rows per run if they cannot fit in memory."""
     numbers = 2 * policy._home.encoding.observations.size + policy._actions.size + 3
-    size = (policy.runs or 1) * (rows * numbers * 3 * policy._home.encoding.dtype.itemsize + 400 * num_envs)
+    size = (policy.runs or 1) * (
+        rows * numbers * 3 * policy._home.encoding.dtype.itemsize + 400 * num_envs
+    )
     _memory.require(size, f"a batch of {rows:,} steps for each of {policy.runs or 1:,} runs")
 
 
-def by_steps(task: Task, supply: Supply, policy: Policy, key: int, num_envs: int) -> core.StepCollector:
+def by_steps(
+    task: Task, supply: Supply, policy: Policy, key: int, num_envs: int
+) -> core.StepCollector:
     encoding = policy._home.encoding
     environment = task.for_core(encoding.kernels, encoding.inputs, supply)
-    return encoding.kernels.StepCollector(policy._applier, environment, key, policy._home.first_run, num_envs)
+    return encoding.kernels.StepCollector(
+        policy._applier, environment, key, policy._home.first_run, num_envs
+    )
 
 
 def by_episodes(task: Task, supply: Supply, policy: Policy, key: int) -> core.EpisodeCollector:
     encoding = policy._home.encoding
     environment = task.for_core(encoding.kernels, encoding.inputs, supply)
-    return encoding.kernels.EpisodeCollector(policy._applier, environment, key, policy._home.first_run)
+    return encoding.kernels.EpisodeCollector(
+        policy._applier, environment, key, policy._home.first_run
+    )
 
 
 def take(runs: core.Collector, policy: Policy, num_envs: int) -> Batch | None:
@@ -123,7 +140,16 @@ def take(runs: core.Collector, policy: Policy, num_envs: int) -> Batch | None:
         actions = actions.astype(np.int64)
         if space.first:
             actions += space.first
-    views: tuple[Array | None, ...] = (obs, actions, None, rewards, terminated, truncated, log_probs, valid)
+    views: tuple[Array | None, ...] = (
+        obs,
+        actions,
+        None,
+        rewards,
+        terminated,
+        truncated,
+        log_probs,
+        valid,
+    )
     each = shape + encoding.observations.shape
     return Batch._trusted(
         obs=obs.reshape(each),

@@ -126,12 +126,13 @@ def off_policy_value(
     gammas = _fitting.column("gamma", gamma, policy.runs, 1)
     with policy._lock:
         each_run = policy._home.encoding.kernels.weigh_episodes(policy._applier, views, gammas)
-    rows = np.array([_estimate(*each.reshape(-1, 3).T, importance) for each in each_run])
+    rows = np.array([_estimate(each.reshape(-1, 3), importance) for each in each_run])
     rows = rows if policy.runs else rows[0]
     return Estimate(rows[..., 0][()], rows[..., 1:3], rows[..., 3][()])
 
 
-def _estimate(log_weights: Floats, returns: Floats, by_decision: Floats, importance: str) -> list[float]:
+def _estimate(episodes: Floats, importance: str) -> list[Any]:
+    log_weights, returns, by_decision = episodes.T
     if not len(returns):
         raise ValueError("batch must have an episode for every run, and has none for one")
     top = log_weights.max()
@@ -154,7 +155,9 @@ def _estimate(log_weights: Floats, returns: Floats, by_decision: Floats, importa
 
 def _whole(policy: Policy, batch: Batch, off_policy: bool) -> Batch:
     if not isinstance(policy, Policy):
-        raise TypeError(f"policy must be a SoftmaxPolicy or GaussianPolicy, got {_checks.show(policy)}")
+        raise TypeError(
+            f"policy must be a SoftmaxPolicy or GaussianPolicy, got {_checks.show(policy)}"
+        )
     _fitting.require_batch(batch)
     if off_policy and batch.log_probs is None:
         raise ValueError("importance sampling needs the batch's log_probs, and it has none")
@@ -181,8 +184,10 @@ def _estimator(
     if isinstance(baseline, str):
         _checks.choice("baseline", baseline, _BASELINES[1:3], ", a ValueFunction or an array")
     elif baseline is not None:
-        kind, given = "given", batch._per_step("baseline", baseline, runs)
-        _checks.within("baseline", given, -math.inf, math.inf)
+        given = batch._per_step("baseline", baseline, runs)
+        if not isinstance(kind, ValueFunction):
+            _checks.within("baseline", given, -math.inf, math.inf)
+        kind = "given"
         if (envs := batch.rewards.shape[-1]) > 1:
             given = given.reshape(*given.shape[:-2], -1, envs).swapaxes(-2, -1).reshape(given.shape)
     return (

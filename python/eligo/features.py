@@ -345,7 +345,7 @@ class Tiles(_Scaled):
 
         # Beyond this, float32 could not tell the tilings apart.
         if tilings * np.max(self.bins) > 2**20:
-            raise ValueError(f"tilings × bins must be at most 2**20, got {tilings} × {self.bins}")
+            raise ValueError(f"tilings × bins must be at most 2**20, got {tilings} × {self.bins!r}")
 
     def _tiles_each(self, observations: Observations) -> tuple[int, bool]:
         """The features of one tiling, and whether its tiles are hashed into them."""

@@ -169,7 +169,9 @@ class History:
             counts = learner.steps() if by == "steps" else learner.episodes()
             end = max(int(counts.max()), self._steps_due if by == "steps" else 0)
             if end == 0:
-                raise ValueError(f"there is no curve by {by}, as no run has finished any: learn more first")
+                raise ValueError(
+                    f"there is no curve by {by}, as no run has finished any: learn more first"
+                )
             edges = np.linspace(0, end, points + 1)
             curves = np.empty((runs, points))
             states = zip(counts, learner.returns_so_far(), learner.diverged(), strict=True)

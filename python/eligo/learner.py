@@ -84,7 +84,9 @@ class Learner(ABC):
         )
         choices = task.actions.choices if critic == "action values" else 0
         if critic == "action values" and not choices:
-            raise TypeError(f"{type(self).__name__} needs Discrete actions, got {task.actions.space!r}")
+            raise TypeError(
+                f"{type(self).__name__} needs Discrete actions, got {task.actions.space!r}"
+            )
         if critic and critic_features is None:
             unsuited = features._actions(observations) and not choices
             critic_features = default_features(observations) if unsuited else features
@@ -343,7 +345,9 @@ class Learner(ABC):
         unit = "Reward per step" if self._continuing else "Return"
         self.history = History(self._core, self._runs, self._lock, unit)
 
-    def _chunk(self, limits: tuple[int | None, int | None, float | None], ticks: int, threads: int) -> bool:
+    def _chunk(
+        self, limits: tuple[int | None, int | None, float | None], ticks: int, threads: int
+    ) -> bool:
         with self._lock:
             return self._core.work(*limits, ticks, threads)
 

@@ -58,7 +58,7 @@ class FiniteMDP(FiniteSource):
 
     @classmethod
     def from_gymnasium(cls, env: str | gymnasium.Env[Any, Any], **env_kwargs: Any) -> FiniteMDP:
-        """The model of one of Gymnasium's toy-text tasks or of the book's, by id or as an object."""
+        """The model of a toy-text task or of one of the book's, by id or as an object."""
         from eligo import _chain
 
         made = _task.make(env, env_kwargs) if isinstance(env, str) else env
@@ -69,7 +69,7 @@ class FiniteMDP(FiniteSource):
         outcomes.require_sound(str(env))
         mdp = object.__new__(cls)
         mdp._settle(outcomes, np.zeros(len(outcomes.first), bool))
-        # Terminal are the states that an ending enters, unless an episode can also be under way there.
+        # A state that an ending enters is terminal, unless an episode can be under way there.
         under_way = _chain.reached(mdp._moves_under(mdp._uniform()), outcomes.first > 0)
         entered = np.isin(np.arange(len(under_way)), outcomes.next_states[outcomes.terminated])
         mdp = object.__new__(cls)
@@ -95,7 +95,9 @@ class FiniteMDP(FiniteSource):
 
     def performance(self, policy: PolicyLike, gamma: float) -> Any:
         """J: the expected discounted return from the start."""
-        return self._each_run(policy, lambda pi: float(self.outcomes.first @ self._evaluate(pi, gamma)[0]))
+        return self._each_run(
+            policy, lambda pi: float(self.outcomes.first @ self._evaluate(pi, gamma)[0])
+        )
 
     def occupancy(self, policy: PolicyLike, gamma: float) -> Floats:
         """η: the expected discounted number of steps taken from each state, `[S]`."""
@@ -105,15 +107,21 @@ class FiniteMDP(FiniteSource):
         """The reward per step in the long run. The end of an episode leads back to the start."""
         return self._each_run(policy, lambda pi: self._long_run(pi)[0])
 
-    def gradient(self, policy: SoftmaxPolicy, gamma: float | None = None, *, average_reward: bool = False) -> Floats:
+    def gradient(
+        self, policy: SoftmaxPolicy, gamma: float | None = None, *, average_reward: bool = False
+    ) -> Floats:
         """The gradient of `performance`, or of `average_reward`, shaped like `policy.weights`.
 
         It is the policy gradient theorem's Σ_s η(s)·Σ_a q(s, a)·∇π(a|s).
         """
         if not isinstance(policy, SoftmaxPolicy):
-            raise TypeError(f"policy must be a SoftmaxPolicy to have a gradient, got {_checks.show(policy)}")
+            raise TypeError(
+                f"policy must be a SoftmaxPolicy to have a gradient, got {_checks.show(policy)}"
+            )
         if _checks.switch("average_reward", average_reward) == (gamma is not None):
-            raise ValueError(f"gradient needs either gamma or average_reward=True, got gamma={gamma}")
+            raise ValueError(
+                f"gradient needs either gamma or average_reward=True, got gamma={gamma}"
+            )
 
         def scale(pi: Floats) -> Floats:
             if gamma is None:
@@ -125,10 +133,14 @@ class FiniteMDP(FiniteSource):
             return visits[:, None] * pi * (q - np.sum(pi * q, axis=1, keepdims=True))
 
         scales = self._each_run(policy, scale)
-        states, actions = (np.broadcast_to(index, scales.shape) for index in np.indices(self._shape))
+        states, actions = (
+            np.broadcast_to(index, scales.shape) for index in np.indices(self._shape)
+        )
         return policy.gradient(states, actions, scales, per_run=True).astype(np.float64)
 
-    def value_iteration(self, gamma: float, *, tolerance: float = 1e-12, sweeps: int = 100_000) -> Solution:
+    def value_iteration(
+        self, gamma: float, *, tolerance: float = 1e-12, sweeps: int = 100_000
+    ) -> Solution:
         """Sweeps until no value moves by more than `tolerance` times the largest."""
         gamma, sweeps = _discount(gamma), _checks.integer("sweeps", sweeps)
         tolerance = _checks.real("tolerance", _checks.reals("tolerance", tolerance, 0))
@@ -159,10 +171,16 @@ class FiniteMDP(FiniteSource):
 
         model, (states, actions) = self.outcomes, self._shape
         p = model.probabilities * np.repeat(~self._terminal, np.diff(model.starts[::actions]))
-        moves = sparse.csr_array((p * ~model.terminated, model.next_states.copy(), model.starts.copy()), (states * actions, states))
+        moves = sparse.csr_array(
+            (p * ~model.terminated, model.next_states.copy(), model.starts.copy()),
+            (states * actions, states),
+        )
         moves.sum_duplicates()
         moves.eliminate_zeros()
-        rewards, ends = (np.add.reduceat(p * x, model.starts[:-1]).reshape(self._shape) for x in (model.rewards, model.terminated))
+        rewards, ends = (
+            np.add.reduceat(p * x, model.starts[:-1]).reshape(self._shape)
+            for x in (model.rewards, model.terminated)
+        )
         return moves, rewards, ends + self._terminal[:, None]
 
     def _uniform(self) -> Floats:
@@ -179,7 +197,9 @@ class FiniteMDP(FiniteSource):
         choices = (pi.ravel(), np.arange(pi.size), np.arange(0, pi.size + 1, pi.shape[1]))
         return sparse.csr_array(choices, (len(pi), pi.size)) @ self._model[0]
 
-    def _evaluate(self, pi: Floats, gamma: float, everywhere: bool = False) -> tuple[Floats, Callable[[], Floats]]:
+    def _evaluate(
+        self, pi: Floats, gamma: float, everywhere: bool = False
+    ) -> tuple[Floats, Callable[[], Floats]]:
         """v, and a function that gives η. Unless `everywhere`, v may be 0 where η is."""
         from eligo import _chain
 
@@ -189,9 +209,10 @@ class FiniteMDP(FiniteSource):
         if gamma == 1 and not (ending := _chain.reached(moves.T, ends > 0)).all():
             used = used if everywhere else _chain.reached(moves, first > 0)
             if (used & ~ending).any():
+                state = np.argmax(used & ~ending)
                 raise ValueError(
-                    f"with gamma=1 every episode must end, but from state {np.argmax(used & ~ending)} "
-                    "it never does: use a gamma below 1, or average_reward"
+                    f"with gamma=1 every episode must end, but from state {state} it never does: "
+                    "use a gamma below 1, or average_reward"
                 )
             moves = moves[used][:, used]
         system = _chain.discounted(moves, gamma)
@@ -218,14 +239,18 @@ class FiniteMDP(FiniteSource):
             best = q >= q.max(axis=1, keepdims=True) - 1e-9 * np.abs(q).max()
             if (last := (best & (ends > 0)).any(axis=1)).any():
                 graph = self._moves_under(1.0 * best).T
-                steps = csgraph.dijkstra(graph, indices=np.flatnonzero(last), unweighted=True, min_only=True)
-                nearness = moves.sign().multiply(1 / (1 + steps)).max(axis=1).toarray().reshape(q.shape)
+                steps = csgraph.dijkstra(
+                    graph, indices=np.flatnonzero(last), unweighted=True, min_only=True
+                )
+                nearness = (
+                    moves.sign().multiply(1 / (1 + steps)).max(axis=1).toarray().reshape(q.shape)
+                )
                 choices = np.where(best, nearness + 2 * (ends > 0), -1).argmax(axis=1)
         policy = np.zeros(self._shape)
         policy[np.arange(len(policy)), choices] = 1
         return policy
 
-    def _each_run(self, policy: PolicyLike, answer: Callable[[Floats], Any]) -> Any:
+    def _each_run(self, policy: PolicyLike, answer: Callable[[Floats], Any]) -> Floats:
         if isinstance(policy, SoftmaxPolicy):
             spaces = policy._home.encoding.observations.space, policy._actions.space
             if spaces != (self.observation_space, self.action_space):
@@ -242,7 +267,8 @@ class FiniteMDP(FiniteSource):
                 f"{sums[tuple(wrong[0])]:.9g}"
             )
         pi /= sums
-        return answer(pi) if pi.ndim == 2 else np.array([answer(each) for each in pi])
+        answers: Floats = answer(pi) if pi.ndim == 2 else np.array([answer(each) for each in pi])
+        return answers
 
 
 def _discount(gamma: float) -> float:

@@ -76,7 +76,11 @@ class _Online(Learner):
         return parts + ["discount_gradient=True"] * self._discount_gradient
 
     def _build(self, home: Home) -> None:
-        encoding, actions, critic_features = self._encoding, self._task.actions, self._critic_features
+        encoding, actions, critic_features = (
+            self._encoding,
+            self._task.actions,
+            self._critic_features,
+        )
         kind = policy_kind(encoding, self._features, actions, centre=True)
         switches = {"automatic": self._automatic, "discount_gradient": self._discount_gradient}
         self._core = runs = encoding.kernels.Learner(
@@ -218,7 +222,9 @@ class AllActions(_Online):
     ) -> None:
         runs = self._checked_runs(runs)
         rates = actor_lr, critic_lr
-        self._take_settings("all_actions", runs, *rates, discount_gradient, gamma=gamma, entropy=entropy)
+        self._take_settings(
+            "all_actions", runs, *rates, discount_gradient, gamma=gamma, entropy=entropy
+        )
         super().__init__(
             env,
             env_kwargs=env_kwargs,
@@ -275,7 +281,9 @@ class Reinforce(_Online):
         _checks.choice("baseline", baseline, ("value", None))
         runs = self._checked_runs(runs)
         rates = actor_lr, critic_lr
-        self._take_settings("reinforce", runs, *rates, discount_gradient, gamma=gamma, entropy=entropy)
+        self._take_settings(
+            "reinforce", runs, *rates, discount_gradient, gamma=gamma, entropy=entropy
+        )
         super().__init__(
             env,
             env_kwargs=env_kwargs,

@@ -28,13 +28,17 @@ class Optimizer:
     _shares: ClassVar[tuple[float, float, float]]
     _betas, _epsilon = (0.0, 0.0), 0.0
 
-    def __init__(self, lr: StepSize | None = None, *, max_grad_norm: ArrayLike | None = None) -> None:
+    def __init__(
+        self, lr: StepSize | None = None, *, max_grad_norm: ArrayLike | None = None
+    ) -> None:
         self.lr, self.max_grad_norm = lr, max_grad_norm
         if lr is not None:
             schedule.table("lr", lr, schedule.count(lr))
         if max_grad_norm is not None:
             _checks.reals("max_grad_norm", max_grad_norm, 1e-300)
-        self._states: weakref.WeakKeyDictionary[Function, core.Optimizer] = weakref.WeakKeyDictionary()
+        self._states: weakref.WeakKeyDictionary[Function, core.Optimizer] = (
+            weakref.WeakKeyDictionary()
+        )
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in ("lr", "max_grad_norm") and name in vars(self):
@@ -61,15 +65,22 @@ class Optimizer:
         _memory.require(32 * weights * (function.runs or 1), f"{self!r} for {function!r}")
         epsilon = self._epsilon or (_RELATIVE_EPSILON if self.lr is None else 1e-8)
         return function._home.encoding.kernels.Optimizer(
-            self._adam, schedule.table("lr", rate, runs)[chosen], self.lr is None, most[chosen],
-            *self._betas, epsilon, weights,
+            self._adam,
+            schedule.table("lr", rate, runs)[chosen],
+            self.lr is None,
+            most[chosen],
+            *self._betas,
+            epsilon,
+            weights,
         )
 
     def _of_run(self, run: int, copies: dict[Function, Function]) -> Optimizer:
         """A copy for one run, which steps the copies of the functions that this one steps."""
         single = object.__new__(type(self))
         vars(single).update(vars(self), _states=weakref.WeakKeyDictionary())
-        vars(single).update(lr=schedule.of_run(self.lr, run), max_grad_norm=schedule.of_run(self.max_grad_norm, run))
+        vars(single).update(
+            lr=schedule.of_run(self.lr, run), max_grad_norm=schedule.of_run(self.max_grad_norm, run)
+        )
         for function, copy in copies.items():
             if function in self._states:
                 single._state(copy).copy_run(self._states[function], run)
@@ -93,7 +104,7 @@ class Adam(Optimizer):
     length of the gradient. With a given `lr`, `epsilon` defaults to 1e-8.
     """
 
-    _adam, _shares = True, (0.15, 0.04, 0.2)
+    _adam, _shares = True, (0.15, 0.02, 0.17)
 
     def __init__(
         self,

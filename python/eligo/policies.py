@@ -9,13 +9,13 @@ from gymnasium import Space
 from numpy.typing import ArrayLike, DTypeLike
 
 from eligo import _checks, _fitting
-from eligo.batch import Batch
-from eligo.optimizers import Optimizer
 from eligo._encoding import Encoding
 from eligo._function import Array, Function
 from eligo._simd import core
 from eligo._spaces import Actions
+from eligo.batch import Batch
 from eligo.features import Features
+from eligo.optimizers import Optimizer
 
 
 class Policy(Function):
@@ -141,7 +141,9 @@ class Policy(Function):
         if extra is not None:
             extra = _checks.reals("extra", extra)
             if extra.shape != self._shape:
-                raise ValueError(f"extra must have the weights' shape, {self._shape}, got {extra.shape}")
+                raise ValueError(
+                    f"extra must have the weights' shape, {self._shape}, got {extra.shape}"
+                )
             extra = extra.reshape(self.runs or 1, 1, -1)
         report = _fitting.step(
             self,
@@ -206,8 +208,8 @@ class SoftmaxPolicy(Policy):
             most = 2.0 ** (np.finfo(weights.dtype).nmant - 10)
             if (spread := np.ptp(weights, axis=1).max()) > most:
                 raise ValueError(
-                    f"an online learner's weights for one feature may differ by at most {most:g} in "
-                    f"{weights.dtype}, got {spread:g}; a preference of −100 already rules an action out"
+                    f"an online learner's weights for one feature may differ by at most {most:g}, "
+                    f"got {spread:g}; a preference of −100 already rules an action out"
                 )
             self._assigned, weights = weights, _centre(weights)
         super()._assign(weights)

@@ -8,11 +8,11 @@ from gymnasium import Space
 from numpy.typing import ArrayLike, DTypeLike
 
 from eligo import _fitting
-from eligo.batch import Batch
-from eligo.optimizers import Optimizer
 from eligo._function import Array, Function
 from eligo._spaces import Actions
+from eligo.batch import Batch
 from eligo.features import Features
+from eligo.optimizers import Optimizer
 
 
 class _Values(Function):
@@ -33,7 +33,9 @@ class _Values(Function):
         _fitting.require_batch(batch)
         if optimizer is not None:
             for_policy = (False, False, None, None, None)
-            report = _fitting.step(self, batch, ("targets", targets), optimizer, epochs, minibatch, *for_policy)
+            report = _fitting.step(
+                self, batch, ("targets", targets), optimizer, epochs, minibatch, *for_policy
+            )
         elif epochs != 1 or minibatch is not None:
             raise ValueError(f"{epochs=} and {minibatch=} need an optimizer")
         else:

@@ -6,7 +6,15 @@ from reference import returns
 
 
 def episode_terms(
-    psi, rewards, ratios, gamma, causal=True, baseline=None, importance=None, discounted=False, slip=None
+    psi,
+    rewards,
+    ratios,
+    gamma,
+    causal=True,
+    baseline=None,
+    importance=None,
+    discounted=False,
+    slip=None,
 ):
     """Each episode's term of the gradient. psi[e] is [steps, weights]; `slip` names a mistake.
 
@@ -43,7 +51,11 @@ def episode_terms(
             gains = np.concatenate([corrected[k] if causal else corrected[k][:1] for k in others])
             squares = np.concatenate(each) ** 2
             b += np.divide(gains @ squares, squares.sum(0), out=0 * g[0], where=squares.sum(0) > 0)
-        terms.append(g.sum(0) + corrected[e][0] if slip == "sum" else (g * (corrected[e][:, None] - b)).sum(0))
+        terms.append(
+            g.sum(0) + corrected[e][0]
+            if slip == "sum"
+            else (g * (corrected[e][:, None] - b)).sum(0)
+        )
     return np.array(terms)
 
 
@@ -71,10 +83,15 @@ def batch_reinforce(a, episodes, causal, baseline):
         np.array([a.policy.eligibility(a.theta, a.features(s.obs), s.action).ravel() for s in e])
         for e in episodes
     ]
-    rewards, steps = [np.array([s.reward for s in e]) for e in episodes], sum(episodes, [])
+    rewards, steps = (
+        [np.array([s.reward for s in e]) for e in episodes],
+        [s for e in episodes for s in e],
+    )
     if baseline == "value":
         baseline = [np.array([a.w @ a.critic_features(s.obs) for s in e]) for e in episodes]
-    terms = episode_terms(psi, rewards, rewards, a.gamma, causal, baseline, None, a.discount_gradient)
+    terms = episode_terms(
+        psi, rewards, rewards, a.gamma, causal, baseline, None, a.discount_gradient
+    )
     bonus = sum(a.direct_terms(a.features(s.obs), 1) for s in steps) / len(episodes)
     a.theta = a.theta + a.actor_lr.step(terms.mean(0).reshape(a.theta.shape) + bonus)
     if a.w is not None:
@@ -85,7 +102,9 @@ def batch_reinforce(a, episodes, causal, baseline):
 def batch_actor_critic(a, batch, times, lam=None, n_step=None, critic_first=False, normalize=True):
     """One update on one run's arrays of [T, N], where `times` has the t of each step."""
     obs, next_obs, actions, rewards, *flags = batch
-    flat_obs, flat_next, flat_actions = (x.reshape(-1, *x.shape[2:]) for x in (obs, next_obs, actions))
+    flat_obs, flat_next, flat_actions = (
+        x.reshape(-1, *x.shape[2:]) for x in (obs, next_obs, actions)
+    )
     gamma = np.full(rewards.shape, a.gamma)
 
     def estimate():
@@ -104,7 +123,8 @@ def batch_actor_critic(a, batch, times, lam=None, n_step=None, critic_first=Fals
     if normalize:
         advantages = (advantages - advantages.mean()) / advantages.std()
     terms = [
-        gain * a.policy.eligibility(a.theta, a.features(o), action) + a.direct_terms(a.features(o), 1)
+        gain * a.policy.eligibility(a.theta, a.features(o), action)
+        + a.direct_terms(a.features(o), 1)
         for o, action, gain in zip(flat_obs, flat_actions, advantages.ravel(), strict=True)
     ]
     a.theta = a.theta + a.actor_lr.step(np.mean(terms, axis=0))

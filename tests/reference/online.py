@@ -112,7 +112,10 @@ def n_step_actor_critic(a: Learner, steps, n, reward_lr=None):
             target = sum(a.gamma ** (k - t) * (steps[k].reward - rate) for k in range(t, last + 1))
             if not step.terminated:
                 target += a.gamma ** (last + 1 - t) * a.w @ a.critic_features(step.next_obs)
-            delta, importance = target - a.w @ y, a.gamma ** (t - start) if a.discount_gradient else 1
+            delta, importance = (
+                target - a.w @ y,
+                a.gamma ** (t - start) if a.discount_gradient else 1,
+            )
             rate += (reward_lr or 0) * delta
             a.w = a.w + a.critic_lr.size(t, y, 1) * delta * y
             psi = a.policy.eligibility(a.theta, x, steps[t].action)

@@ -20,13 +20,22 @@ class Views {
 
   BatchView batch(const py::tuple& a) {
     Views& view = *this;
-    return {{view(a[0]), view(a[1]), view(a[2])}, view(a[3]), view(a[4]), view(a[5]), view(a[6]), view(a[7])};
+    return {{view(a[0]), view(a[1]), view(a[2])},
+            view(a[3]),
+            view(a[4]),
+            view(a[5]),
+            view(a[6]),
+            view(a[7])};
   }
 
   /// From (gamma, causal, discount_gradient, importance, baseline, given).
   EstimatorSettings estimator(const py::tuple& a) {
-    return {(*this)(a[0]), a[1].cast<bool>(), a[2].cast<bool>(), Importance(a[3].cast<int>()),
-            Baseline(a[4].cast<int>()), (*this)(a[5])};
+    return {(*this)(a[0]),
+            a[1].cast<bool>(),
+            a[2].cast<bool>(),
+            Importance(a[3].cast<int>()),
+            Baseline(a[4].cast<int>()),
+            (*this)(a[5])};
   }
 
  private:
@@ -56,16 +65,19 @@ py::object take(Collector<T>& collector) {
       std::fill(first + used * each, first + rows * each, U{});
       return first;
     };
-    const Columns<T> out{padded(obs, inputs), padded(next_obs, inputs), padded(actions, parts),
-                         padded(rewards, 1), padded(log_probs, 1), padded(terminated, 1), padded(truncated, 1), start_steps.mutable_data(run)};
+    const Columns<T> out{padded(obs, inputs),  padded(next_obs, inputs),     padded(actions, parts),
+                         padded(rewards, 1),   padded(log_probs, 1),         padded(terminated, 1),
+                         padded(truncated, 1), start_steps.mutable_data(run)};
     std::fill_n(padded(valid, 1), used, true);
     if (used) whole &= collector.take(run, out);
   }
-  return py::make_tuple(obs, actions, rewards, next_obs, terminated, truncated, log_probs, valid, start_steps, whole);
+  return py::make_tuple(obs, actions, rewards, next_obs, terminated, truncated, log_probs, valid,
+                        start_steps, whole);
 }
 
 template <class T>
-py::object policy_gradient(Applier<T>& self, const py::tuple& arrays, const py::tuple& how, size_t most_episodes) {
+py::object policy_gradient(Applier<T>& self, const py::tuple& arrays, const py::tuple& how,
+                           size_t most_episodes) {
   Views views;
   const BatchView batch = views.batch(arrays);
   const EstimatorSettings settings = views.estimator(how);
@@ -95,10 +107,12 @@ py::list weigh_episodes(Applier<T>& self, const py::tuple& arrays, py::handle ga
     self.reader.for_each_run(batch.rows.count(), [&](Worker<T>& worker, size_t run) {
       Episodes episodes(batch, run);
       episodes.weigh(worker);
-      const auto plain = episodes.returns(gamma(run, 0, 0)), weighted = episodes.returns(gamma(run, 0, 0), true);
+      const auto plain = episodes.returns(gamma(run, 0, 0)),
+                 weighted = episodes.returns(gamma(run, 0, 0), true);
       for (size_t e = 0; e < episodes.count(); ++e) {
         const size_t first = episodes.starts[e], last = episodes.starts[e + 1] - 1;
-        rows[run].insert(rows[run].end(), {episodes.log_ratios[last], plain[first], weighted[first]});
+        rows[run].insert(rows[run].end(),
+                         {episodes.log_ratios[last], plain[first], weighted[first]});
       }
     });
   });
@@ -113,7 +127,8 @@ void fit(Applier<T>& self, Optimizer<T>& optimizer, const py::tuple& arrays, py:
          py::handle entropy, py::handle extra) {
   Views views;
   const BatchView batch = views.batch(arrays);
-  const FitSettings settings{views(targets), epochs, minibatch, normalise, per_episode, views(clip), views(entropy), views(extra)};
+  const FitSettings settings{views(targets), epochs,      minibatch,      normalise,
+                             per_episode,    views(clip), views(entropy), views(extra)};
   const size_t effort = (batch.rows.count() + self.reader.subject.weights() / 16) * epochs;
   without_gil(true, [&] {
     self.reader.for_each_run(effort, [&](Worker<T>& worker, size_t run) {
@@ -146,22 +161,30 @@ void bind_batches(py::module_& module) {
   module.def("advantages", &advantages<T>);
   module.def("fit", &fit<T>);
 
-  bind_class<Collector<T>, Runs>(module, "Collector").def("take", &take<T>).def("stop", &Collector<T>::stop);
+  bind_class<Collector<T>, Runs>(module, "Collector")
+      .def("take", &take<T>)
+      .def("stop", &Collector<T>::stop);
   bind_class<StepCollector<T>, Collector<T>>(module, "StepCollector")
-      .def(py::init([](Applier<T>& policy, Task task, uint64_t key, size_t first_run, size_t environments) {
-        return std::make_shared<StepCollector<T>>(policy.reader.subject, task, Key{key}, first_run, environments);
-      }))
+      .def(py::init(
+          [](Applier<T>& policy, Task task, uint64_t key, size_t first_run, size_t environments) {
+            return std::make_shared<StepCollector<T>>(policy.reader.subject, task, Key{key},
+                                                      first_run, environments);
+          }))
       .def("resize", &StepCollector<T>::resize);
   bind_class<EpisodeCollector<T>, Collector<T>>(module, "EpisodeCollector")
       .def(py::init([](Applier<T>& policy, Task task, uint64_t key, size_t first_run) {
-        return std::make_shared<EpisodeCollector<T>>(policy.reader.subject, task, Key{key}, first_run);
+        return std::make_shared<EpisodeCollector<T>>(policy.reader.subject, task, Key{key},
+                                                     first_run);
       }))
       .def("resize", &EpisodeCollector<T>::resize);
 
   bind_class<Optimizer<T>>(module, "Optimizer")
-      .def(py::init([](bool adam, const Array<double>& rate, bool automatic, const Array<double>& most_norm,
-                       double beta1, double beta2, double epsilon, size_t weights) {
-        const OptimizerSettings settings{adam, {to_structs<Schedule, 4>(rate), automatic}, to_vector(most_norm), beta1, beta2, epsilon};
+      .def(py::init([](bool adam, const Array<double>& rate, bool automatic,
+                       const Array<double>& most_norm, double beta1, double beta2, double epsilon,
+                       size_t weights) {
+        const OptimizerSettings settings{
+            adam,   {to_structs<Schedule, 4>(rate), automatic}, to_vector(most_norm), beta1, beta2,
+            epsilon};
         return std::make_shared<Optimizer<T>>(settings, weights);
       }))
       .def("report",
@@ -169,7 +192,8 @@ void bind_batches(py::module_& module) {
              Array<double> report = empty<double>({4, optimizer.runs.size()});
              double* out = report.mutable_data();
              for (const auto& run : optimizer.runs) {
-               const double column[] = {run.metrics[0], run.metrics[1], double(run.diverged), double(run.steps)};
+               const double column[] = {run.metrics[0], run.metrics[1], double(run.diverged),
+                                        double(run.steps)};
                for (size_t i = 0; i < 4; ++i) out[i * optimizer.runs.size()] = column[i];
                ++out;
              }

@@ -59,7 +59,8 @@ void bind_functions(py::module_& module) {
 
   module.def("function_bytes", [](const Basis<T>& basis, size_t outputs, size_t runs) {
     const ModelShape shape{outputs, false, true};
-    return runs * footprint<T>(basis.shape, shape).stored + ceil_div(runs, width<T>) * block_bytes<T>(basis.shape, shape);
+    return runs * footprint<T>(basis.shape, shape).stored +
+           ceil_div(runs, width<T>) * block_bytes<T>(basis.shape, shape);
   });
 
   bind_class<Function<T>>(module, "Function")

@@ -33,10 +33,19 @@ void bind_learners(py::module_& module) {
           return StepSizeSettings{to_structs<Schedule, 4>(numbers(name)),
                                   settings["automatic"].contains(name)};
         };
-        Plan<T> plan{environment, policy, actor_basis, critic_basis,
-                     to_vector(numbers("gamma")), to_vector(numbers("lam")), to_vector(numbers("entropy")),
-                     step_size("actor_lr"), step_size("critic_lr"), {},
-                     settings["n_step"].cast<size_t>(), settings["discount_gradient"].cast<bool>(), Key{key}};
+        Plan<T> plan{environment,
+                     policy,
+                     actor_basis,
+                     critic_basis,
+                     to_vector(numbers("gamma")),
+                     to_vector(numbers("lam")),
+                     to_vector(numbers("entropy")),
+                     step_size("actor_lr"),
+                     step_size("critic_lr"),
+                     {},
+                     settings["n_step"].cast<size_t>(),
+                     settings["discount_gradient"].cast<bool>(),
+                     Key{key}};
         if (settings.contains("reward_lr")) plan.reward_lr = step_size("reward_lr");
         return with_algorithm<T>(algorithm, [&]<class A>(std::type_identity<A> kind) {
           require_memory(L::bytes(plan, A::needs));

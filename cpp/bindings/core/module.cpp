@@ -24,7 +24,7 @@ Matrix to_matrix(py::array& array) {
   }
   const py::ssize_t down = array.ndim() == 3;
   matrix.data = static_cast<const char*>(array.data());
-  matrix.run_stride = down ? array.strides(0) : 0;
+  matrix.run_stride = down && array.shape(0) > 1 ? array.strides(0) : 0;
   matrix.rows = static_cast<size_t>(array.shape(down)), matrix.row_stride = array.strides(down);
   matrix.columns = array.ndim() == 1 ? 1 : static_cast<size_t>(array.shape(down + 1));
   matrix.column_stride = array.ndim() == 1 ? 0 : array.strides(down + 1);

@@ -49,7 +49,8 @@ void bind_runs(py::module_& module) {
       .def("work",
            [](Runs& runs, std::optional<int64_t> steps, std::optional<int64_t> episodes,
               std::optional<double> target, int64_t ticks, size_t threads) {
-             return without_gil(runs.native, [&] { return runs.work({steps, episodes, target}, ticks, threads); });
+             return without_gil(
+                 runs.native, [&] { return runs.work({steps, episodes, target}, ticks, threads); });
            })
       .def("steps", per_run(&Runs::Status::steps))
       .def("steps_at_start", per_run(&Runs::Status::steps_at_start))
@@ -57,7 +58,8 @@ void bind_runs(py::module_& module) {
       .def("diverged", per_run(&Runs::Status::diverged))
       .def("endless", per_run(&Runs::Status::endless))
       .def("episodes", per_run([](Runs& runs, size_t run) { return runs.log(run).count(); }))
-      .def("recent_returns", per_run([](Runs& runs, size_t run) { return runs.log(run).recent_mean(); }))
+      .def("recent_returns",
+           per_run([](Runs& runs, size_t run) { return runs.log(run).recent_mean(); }))
       .def("log",
            [](Runs& runs, size_t run) {
              State state;
