@@ -75,9 +75,7 @@ def actor_critic(targets, arguments):
         ):
             sides = [best_of(5, ours), min((best_of(2, f) for f in numba), key=lambda t: t[0])]
             if with_jax:
-                jax = make_jax(*sizes)
-                jax()
-                sides.append(best_of(1, jax))
+                sides.append(best_of(1, make_jax(*sizes)))
             lengths = [np.median(result) for _, result in sides]
             if runs > 1 and not all(map(learned, lengths)):
                 sys.exit(f"{name}: one side has not learned, with episodes of {lengths} steps")

@@ -9,7 +9,7 @@ spaces = mdp.observation_space, mdp.action_space
 behaviour = eligo.SoftmaxPolicy(*spaces, eligo.Constant())
 batch = eligo.Collector(mdp, behaviour, seed=0).collect(episodes=2000)
 
-right = np.linspace(0.5, 0.95, 19)
+right = np.linspace(0.5, 0.85, 15)
 policy = eligo.SoftmaxPolicy(*spaces, eligo.Constant(), runs=len(right))
 policy.weights = np.log([1 - right, right]).T[..., None]
 estimate = eligo.off_policy_value(policy, batch, gamma=1, importance="weighted")

@@ -39,5 +39,5 @@ labels = [
 ax.set(yticks=range(len(labels)), yticklabels=labels, title="Estimates from 20 episodes")
 ax.set_xlabel("Slope of J in the preference for going right: mean, and 5% to 95%")
 ax.invert_yaxis()
-ax.legend(loc="lower right")
+ax.legend(loc="lower left")
 figure.savefig("estimator_variance.png", dpi=90)

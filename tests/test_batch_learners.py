@@ -1,3 +1,5 @@
+import signal
+
 import eligo
 import gymnasium
 import numpy as np
@@ -110,6 +112,51 @@ def test_steps_too_few_to_go_round_carry_over():
     agent = eligo.BatchActorCritic("CartPole-v1", num_envs=8, batch_steps=2, seed=0)
     assert [agent.learn(5).steps for _ in range(5)] == [0, 8, 8, 16, 24]
     assert len(agent.history.metrics["entropy"]) == 1
+
+
+def test_a_callback_changes_nothing_when_episodes_end_together():
+    plain, called = (eligo.BatchActorCritic("Pendulum-v1", seed=0) for _ in range(2))
+    assert plain.learn(episodes=100).steps == called.learn(episodes=100, callback=id).steps
+
+
+def test_ctrl_c_waits_for_the_update_that_is_under_way():
+    class Interrupted(eligo.BatchActorCritic):
+        def update(self, batch):
+            if self.history.steps == 3 * 128:
+                signal.raise_signal(signal.SIGINT)
+            super().update(batch)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    agent, calm = (
+        c("CartPole-v1", batch_steps=8, seed=0) for c in (Interrupted, eligo.BatchActorCritic)
+    )
+    with pytest.raises(KeyboardInterrupt):
+        agent.learn(1280)
+    agent.learn(1280 - 3 * 128), calm.learn(1280)
+    assert np.array_equal(agent.actor.weights, calm.actor.weights)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_copy_of_a_run_keeps_a_subclasss_own_parts_and_their_aliases():
+    class Busy(eligo.BatchLearner):
+        def __init__(self, **settings):
+            super().__init__("CartPole-v1", num_envs=2, batch_steps=8, **settings)
+            self.parts = {
+                "pi": self.actor,
+                "step": self.actor_optimizer,
+                "rng": np.random.default_rng(0),
+            }
+            self.shared, self.slow = eligo.ValueFunction(Discrete(1)), eligo.Adam(0.1)
+
+        def update(self, batch):
+            self.shared.fit(eligo.Batch([[0]], [[0]], [[0]]), self.parts["rng"].normal(), self.slow)
+            self.parts["pi"].ascend(batch, self.shared(0), self.parts["step"])
+
+    agent = Busy(runs=3, seed=0)
+    agent.learn(100)
+    single = agent[2]
+    single.learn(100), agent.learn(100)
+    assert np.array_equal(single.actor.weights, agent.actor.weights[2])
 
 
 def test_an_environment_in_python_takes_exactly_the_steps_that_are_counted():

@@ -157,6 +157,12 @@ def test_a_diverging_fit_warns_and_keeps_finite_weights():
     [
         (lambda p, b, a: p.ascend(b, a[:, :1], eligo.SGD(1)), r"advantages must have.*\(30, 3\)"),
         (lambda p, b, a: p.ascend(b, a * np.nan, eligo.SGD(1)), "advantages must be finite"),
+        (
+            lambda p, b, a: p.ascend(
+                b, np.where(a == a[1, 0], np.inf, a), eligo.SGD(1), minibatch=1
+            ),
+            "row 3",
+        ),
         (lambda p, b, a: p.ascend(b, a, "adam"), "optimizer must be"),
         (lambda p, b, a: p.ascend(b, a, eligo.SGD([1, 2])), "one per run"),
         (lambda p, b, a: p.ascend(stepped(2)[1], 0, eligo.SGD(1)), "batch has 2 runs"),

@@ -148,6 +148,21 @@ def test_the_runs_of_a_policy_can_share_one_batch():
         assert (call(many) == call(one)).all()
 
 
+def test_padded_episodes_may_lie_in_columns():
+    policy = eligo.SoftmaxPolicy(Discrete(2, start=1), Discrete(2), dtype="float64")
+    ends, valid = [[1, 0], [0, 1]], [[1, 1], [0, 1]]
+    batch = eligo.Batch(
+        [[1, 1], [0, 2]], [[1, 1], [9, 0]], [[2, 1], [np.nan, 3]], None, ends, valid=valid
+    )
+    advantages = eligo.monte_carlo_advantages(batch, gamma=1, baseline=[[1, 1], [np.nan, 1]])
+    assert advantages.tolist() == [[1, 3], [0, 2]]
+    value = eligo.ValueFunction(Discrete(2, start=1))
+    gradient = eligo.policy_gradient(policy, batch, gamma=1, baseline=value)
+    assert gradient.tolist() == [[-1.5, 0.75], [1.5, -0.75]]
+    with pytest.raises(ValueError, match="cut off"):
+        policy.ascend(dataclasses.replace(batch, start_steps=7), 1, eligo.SGD(1), per_episode=True)
+
+
 def bandit(steps, probability, preferences=(0, 0)):
     policy = eligo.SoftmaxPolicy(Discrete(1), Discrete(2), dtype="float64")
     policy.weights = np.reshape(preferences, (2, 1))

@@ -1,4 +1,5 @@
 import eligo
+import gymnasium
 import numpy as np
 import pytest
 from hypothesis import given
@@ -170,6 +171,23 @@ LOOP = np.eye(2)[:, None]
 def test_a_wrong_model_is_told_why(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_collapsed_policy_gets_an_error_and_not_rounding_noise():
+    mdp = eligo.FiniteMDP.from_gymnasium("eligo/ShortCorridor-v0")
+    assert mdp.performance([[1e-9, 1 - 1e-9]] * 4, 1) == pytest.approx(-2e9, rel=1e-5)
+    for left in (1e-15, 1e-18, 1e-40):
+        with pytest.raises(ValueError, match="practically never"):
+            mdp.performance([[left, 1 - left]] * 4, 1)
+
+
+def test_a_wrapper_that_could_change_the_model_is_refused():
+    env = gymnasium.make("FrozenLake-v1")
+    assert eligo.FiniteMDP.from_gymnasium(env).observation_space.n == 16
+    with pytest.raises(ValueError, match="no wrapper"):
+        eligo.FiniteMDP.from_gymnasium(gymnasium.wrappers.TransformReward(env, abs))
+    with pytest.raises(ValueError, match="keywords go with"):
+        eligo.FiniteMDP.from_gymnasium(env, is_slippery=False)
 
 
 @pytest.mark.parametrize("method", ["value_iteration", "policy_iteration"])

@@ -14,7 +14,20 @@ struct BatchView {
   struct Valid {
     size_t count;
     std::vector<size_t> indices;  ///< Empty if they are the first `count` rows.
+
+    const size_t* chosen() const { return indices.empty() ? nullptr : indices.data(); }
   };
+
+  /// A view of those rows alone.
+  BatchView select(const Valid& some) const {
+    const auto of = [&](const Matrix& matrix) { return matrix.select(some.count, some.chosen()); };
+    return {rows.select(some.count, some.chosen()),
+            of(rewards),
+            of(terminated),
+            of(truncated),
+            of(log_probabilities),
+            of(valid)};
+  }
 
   Valid valid_rows(size_t run) const {
     std::vector<std::uint8_t> flags(rows.count());

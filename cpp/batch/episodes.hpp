@@ -19,23 +19,17 @@ struct EstimatorSettings {
   Matrix given;  ///< The baseline of each step.
 };
 
-/// The whole episodes of one run, which lie end to end in its first rows.
+/// The whole episodes of one run, which lie end to end in its valid rows.
 class Episodes {
  public:
-  Episodes(const BatchView& batch, size_t run) : batch_(batch), run_(run) {
-    const auto valid = batch.valid_rows(run);
-    steps = valid.count;
+  Episodes(const BatchView& whole, size_t run)
+      : valid(whole.valid_rows(run)), batch(whole.select(valid)), steps(valid.count), run_(run) {
     const auto ended = batch.ends(run, steps);
-    if (steps && (!valid.indices.empty() || !ended.back())) {
-      refuse(
-          "whole episodes are needed, but the batch has one that is cut off: collect(episodes=...) "
-          "gives whole ones");
-    }
     starts.push_back(0);
     for (const auto* from = ended.data(); starts.back() < steps;
          from = ended.data() + starts.back()) {
       const void* end = std::memchr(from, 1, steps - starts.back());
-      if (!end) refuse("terminated and truncated must be True or False");
+      if (!end) refuse("the batch's last episode is cut off");
       starts.push_back(static_cast<const std::uint8_t*>(end) - ended.data() + 1);
     }
   }
@@ -46,14 +40,15 @@ class Episodes {
   template <class T>
   void weigh(Worker<T>& worker) {
     log_ratios.resize(steps);
-    batch_.log_probabilities.read(run_, 0, steps, 0, log_ratios.data());
-    worker.visit(batch_.rows.select(steps), run_, 0, steps, [&] {
+    batch.log_probabilities.read(run_, 0, steps, 0, log_ratios.data());
+    worker.visit(batch.rows, run_, 0, steps, [&] {
       worker.evaluate();
+      worker.require_allowed_actions();
       const Lanes<T> own = worker.policy->log_probability(worker.action.data());
       for (size_t lane = 0, row = worker.first; lane < worker.count; ++lane, ++row) {
         if (!std::isfinite(log_ratios[row])) {
           refuse("the behaviour probability of each action must be above 0, but log_probs is ",
-                 log_ratios[row], " in row ", row);
+                 log_ratios[row], " in row ", batch.rewards.source_row(row));
         }
         log_ratios[row] = at(own, lane) - log_ratios[row];
       }
@@ -67,7 +62,7 @@ class Episodes {
   /// From each step to the end of its episode. If `weighted`, each reward carries its Π ρ.
   std::vector<double> returns(double gamma, bool weighted = false) const {
     std::vector<double> sums(steps);
-    batch_.rewards.read(run_, 0, steps, 0, sums.data());
+    batch.rewards.read(run_, 0, steps, 0, sums.data());
     for (size_t row = 0; weighted && row < steps; ++row) {
       if (sums[row] != 0) sums[row] *= std::exp(log_ratios[row]);
     }
@@ -108,7 +103,9 @@ class Episodes {
     return terms;
   }
 
-  size_t steps;
+  const BatchView::Valid valid;
+  const BatchView batch;  ///< Its valid rows.
+  const size_t steps;
   std::vector<size_t> starts;  ///< Of each episode, and then the end of the last.
   std::vector<double> log_ratios;
 
@@ -119,7 +116,7 @@ class Episodes {
       return {};
     std::vector<double> baseline(steps), sums;
     if (how.baseline == Baseline::given) {
-      how.given.read(run_, 0, steps, 0, baseline.data());
+      how.given.select(steps, valid.chosen()).read(run_, 0, steps, 0, baseline.data());
       return baseline;
     }
     for (size_t e = 0; e < count(); ++e) {
@@ -136,7 +133,6 @@ class Episodes {
     return baseline;
   }
 
-  const BatchView& batch_;
   size_t run_;
 };
 

@@ -16,7 +16,7 @@ class Estimator {
         run_(run),
         settings_(settings),
         episodes_(batch, run),
-        rows_(batch.rows.select(episodes_.steps)),
+        rows_(episodes_.batch.rows),
         weights_(worker.subject.weights()) {
     if (settings.importance != Importance::none) episodes_.weigh(worker);
     terms_ = episodes_.terms(settings);

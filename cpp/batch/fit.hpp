@@ -8,7 +8,8 @@ namespace eligo {
 
 struct FitSettings {
   Matrix targets;  ///< A value's targets, or a policy's advantages.
-  size_t epochs, minibatch;
+  /// A call makes the epochs from `first_epoch` up to `last_epoch`, of `epochs` in all.
+  size_t first_epoch, last_epoch, epochs, minibatch;
   // The rest are for a policy. The matrices have one row per run, and may be absent.
   bool normalise = false, per_episode = false;
   Matrix clip = {}, entropy = {}, extra = {};
@@ -20,47 +21,48 @@ class Fit {
   using V = Lanes<T>;
 
  public:
-  Fit(Worker<T>& worker, size_t run, const BatchView& batch, const FitSettings& settings)
-      : worker_(worker), run_(run), batch_(batch), settings_(settings) {
-    auto valid = batch.valid_rows(run);
-    count_ = valid.count, order_ = std::move(valid.indices);
+  /// Checks the targets, and changes nothing yet.
+  Fit(size_t run, const BatchView& batch, const FitSettings& settings, const char* name)
+      : run_(run), batch_(batch), settings_(settings), valid_(batch.valid_rows(run)) {
+    if (valid_.count) describe_targets(name);
   }
 
-  void run(Optimizer<T>& optimizer, Key key) {
-    auto& state = optimizer.runs[run_];
-    const size_t count = count_;
-    state.metrics = {NAN, NAN};
+  void run(Worker<T>& worker, Optimizer<T>& optimizer, Key key) {
+    auto& state = optimizer.runs.at(run_);
+    const size_t count = valid_.count;
+    if (settings_.first_epoch == 0) state.metrics = {NAN, NAN};
     if (count == 0 || state.diverged) return;
     const size_t size = std::min(count, settings_.minibatch), parts = count / size;
     const double weight = settings_.per_episode ? count / episodes() : 1;
-    const auto [mean, variance] = describe_targets();
     if (settings_.normalise)
-      shift_ = T(mean), gain_ = variance > 0 ? T(1 / std::sqrt(variance)) : 0;
-    const auto change = std::make_unique_for_overwrite<T[]>(worker_.subject.weights());
+      shift_ = T(mean_), gain_ = variance_ > 0 ? T(1 / std::sqrt(variance_)) : 0;
+    const auto change = std::make_unique_for_overwrite<T[]>(worker.subject.weights());
 
-    for (size_t epoch = 0; epoch < settings_.epochs && !state.diverged; ++epoch) {
-      if (parts > 1) shuffle(key / state.epochs++);
+    for (size_t epoch = settings_.first_epoch; epoch < settings_.last_epoch && !state.diverged;
+         ++epoch) {
+      std::vector<size_t> order = valid_.indices;
+      if (parts > 1) shuffle(order, key / state.epochs++);
       Sums all;
       // The rows left over are shared out, so that no step is taken on just a few.
       for (size_t part = 0; part < parts && !state.diverged; ++part) {
         const size_t first = count * part / parts, rows = count * (part + 1) / parts - first;
-        const Sums sums = accumulate(first, rows);
+        const Sums sums = accumulate(worker, order.empty() ? nullptr : &order[first], rows);
         if ((state.diverged = !sums.sound)) break;
-        std::vector<double>& gradient = worker_.gradient().total();
+        std::vector<double>& gradient = worker.gradient().total();
         for (size_t i = 0; settings_.extra.data && i < gradient.size(); ++i) {
           gradient[i] += settings_.extra(run_, 0, i) * rows / weight;
         }
-        const double error = worker_.policy ? 1 : std::sqrt(sums.loss / rows);
-        optimizer.step(worker_.subject, run_, gradient, weight / rows,
+        const double error = worker.policy ? 1 : std::sqrt(sums.loss / rows);
+        optimizer.step(worker.subject, run_, gradient, weight / rows,
                        {sums.squared_norm / rows, error}, change.get());
         all.loss += sums.loss / count, all.other += sums.other / count;
       }
       if (epoch > 0) continue;
       const double explained =
-          variance > 0 ? 1 - (all.loss - all.other * all.other) / variance : NAN;
-      state.metrics = {all.loss, worker_.policy ? all.other : explained};
+          variance_ > 0 ? 1 - (all.loss - all.other * all.other) / variance_ : NAN;
+      state.metrics = {all.loss, worker.policy ? all.other : explained};
     }
-    state.steps += static_cast<int64_t>(count);
+    if (settings_.last_epoch == settings_.epochs) state.steps += static_cast<int64_t>(count);
   }
 
  private:
@@ -70,13 +72,11 @@ class Fit {
     bool sound = true;
   };
 
-  Sums accumulate(size_t first, size_t count) {
-    const size_t* chosen = order_.empty() ? nullptr : &order_[first];
+  Sums accumulate(Worker<T>& worker, const size_t* chosen, size_t count) const {
     const Matrix targets = settings_.targets.select(count, chosen);
     const Matrix old = batch_.log_probabilities.select(count, chosen);
     const T clip = settings_.clip.data ? T(settings_.clip(run_, 0, 0)) : 0;
     const T beta = settings_.entropy.data ? T(settings_.entropy(run_, 0, 0)) : 0;
-    Worker<T>& worker = worker_;
     V loss(0), other(0), squared_norm(0);
     bool sound = true;
     worker.gradient().clear();
@@ -111,18 +111,14 @@ class Fit {
   }
 
   double episodes() const {
-    const auto ended = batch_.ends(run_, order_.empty() ? count_ : order_.back() + 1);
-    size_t count = order_.empty() ? std::ranges::count(ended, 1) : 0;
-    for (size_t row : order_) count += ended[row];
-    return static_cast<double>(std::max<size_t>(count, 1));
+    const auto ended = batch_.select(valid_).ends(run_, valid_.count);
+    return std::max<double>(std::ranges::count(ended, 1), 1);
   }
 
-  /// Their mean and variance.
-  std::pair<double, double> describe_targets() const {
+  void describe_targets(const char* name) {
     using D = Lanes<double>;
-    const size_t count = count_;
-    const Matrix targets =
-        settings_.targets.select(count, order_.empty() ? nullptr : order_.data());
+    const size_t count = valid_.count;
+    const Matrix targets = settings_.targets.select(count, valid_.chosen());
     // Taken about the first, the sums are exactly 0 if all are equal.
     const double origin = targets(run_, 0, 0);
     D sum(0), squares(0);
@@ -134,22 +130,27 @@ class Fit {
       for (const D& x : some) sum += x, squares = fma(x, x, squares);
     }
     const double mean = reduce_add(sum) / count;
-    return {origin + mean, std::max(0.0, reduce_add(squares) / count - mean * mean)};
-  }
-
-  void shuffle(Key key) {
-    if (order_.empty()) order_.resize(count_), std::iota(order_.begin(), order_.end(), 0);
-    for (size_t i = order_.size(); i > 1; --i) {
-      std::swap(order_[i - 1], order_[((key / i).value >> 32) * i >> 32]);
+    mean_ = origin + mean, variance_ = std::max(0.0, reduce_add(squares) / count - mean * mean);
+    for (size_t row = 0; !(reduce_add(squares) < 1e60 && std::abs(origin) < 1e30) && row < count;
+         ++row) {
+      if (std::abs(targets(run_, row, 0)) <= std::numeric_limits<T>::max()) continue;
+      refuse(name, " must be finite, got ", targets(run_, row, 0), " in row ",
+             targets.source_row(row));
     }
   }
 
-  Worker<T>& worker_;
+  void shuffle(std::vector<size_t>& order, Key key) const {
+    if (order.empty()) order.resize(valid_.count), std::iota(order.begin(), order.end(), 0);
+    for (size_t i = order.size(); i > 1; --i) {
+      std::swap(order[i - 1], order[((key / i).value >> 32) * i >> 32]);
+    }
+  }
+
   size_t run_;
   const BatchView& batch_;
   const FitSettings& settings_;
-  size_t count_;
-  std::vector<size_t> order_;  ///< The valid rows; empty while they are the first, in order.
+  BatchView::Valid valid_;
+  double mean_ = 0, variance_ = 0;
   T shift_ = 0, gain_ = 1;
 };
 

@@ -69,7 +69,7 @@ class Optimizer {
   }
 
   void transfer(size_t run, const Transfer& state) {
-    state.number("updates", runs[run].updates);
+    state.number("updates", runs.at(run).updates);
     state.number("steps", runs[run].steps);
     state.number("epochs", runs[run].epochs);
     state.number("mean_squared_length", runs[run].mean_squared_length);

@@ -34,9 +34,11 @@ struct Matrix {
     }
   }
 
+  size_t source_row(size_t row) const { return chosen ? chosen[row] : row; }
+
   const char* address(size_t run, size_t row, size_t column) const {
     using Offset = std::ptrdiff_t;
-    return data + Offset(run) * run_stride + Offset(chosen ? chosen[row] : row) * row_stride +
+    return data + Offset(run) * run_stride + Offset(source_row(row)) * row_stride +
            Offset(column) * column_stride;
   }
 

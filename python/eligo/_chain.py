@@ -16,6 +16,10 @@ Flags = NDArray[np.bool_]
 
 # The factors of a larger model may fill in to a dense matrix, so it is solved by iteration.
 _MOST_STATES_FACTORED = 3000
+TOO_SLOW = (
+    "the policy practically never leaves some states, so rounding would swamp the answer: "
+    "use a gamma below 1"
+)
 
 
 def reached(moves: Any, sources: Flags) -> Flags:
@@ -37,7 +41,10 @@ class System:
 
     @cached_property
     def _factors(self) -> Any:
-        return linalg.splu(self._matrix.tocsc())
+        try:
+            return linalg.splu(self._matrix.tocsc())
+        except RuntimeError:
+            raise ValueError(TOO_SLOW) from None
 
     def solve(self, b: Floats, transposed: bool = False) -> Floats:
         if len(b) > _MOST_STATES_FACTORED and "_factors" not in vars(self):

@@ -184,7 +184,7 @@ class Optimizer:
         /,
     ) -> None: ...
     def report(self) -> _Floats: ...
-    def copy_run(self, source: Optimizer, run: int, /) -> None: ...
+    def copy_run(self, own: int, source: Optimizer, run: int, /) -> None: ...
 
 _Function = Function
 _Learner = Learner
@@ -257,6 +257,8 @@ class Kernels:
         optimizer: _Optimizer,
         batch: _Views,
         targets: _Array,
+        first_epoch: int,
+        last_epoch: int,
         epochs: int,
         minibatch: int,
         /,

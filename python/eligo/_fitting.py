@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eligo import _checks
+from eligo import _checks, _chunks
 from eligo._checks import Floats
 from eligo.batch import Array, Batch
 from eligo.optimizers import Optimizer
@@ -55,15 +55,22 @@ def step(
         )
     views, matrix = batch._views_for(function), batch._per_step(*targets, function.runs)
     rows = matrix.shape[-2]
-    epochs = _checks.integer("epochs", epochs, 1, 10**6)
+    epochs = _checks.integer("epochs", epochs)
     size = rows if minibatch is None else _checks.integer("minibatch", minibatch)
-    if size > rows:
+    # How many steps whole episodes have is chance, so there a short batch is one minibatch.
+    if size > rows and not batch.whole_episodes:
         raise ValueError(f"minibatch must be at most the batch's {rows:,} steps, got {size:,}")
+    fit, done = function._home.encoding.kernels.fit, 0
+
+    def some_epochs(count: int, threads: int) -> bool:
+        nonlocal done
+        first, done = done, min(done + count, epochs)
+        fit(function._applier, state, views, matrix, first, done, epochs, size, *for_policy)
+        return done < epochs
+
     with function._lock:
         state = optimizer._state(function)
-        function._home.encoding.kernels.fit(
-            function._applier, state, views, matrix, epochs, size, *for_policy
-        )
+        _chunks.drive(some_epochs, 1)
         report = function._report = state.report()
     if not function._home.of_learner and report[2].any():
         runs = np.flatnonzero(report[2]).tolist()

@@ -132,8 +132,13 @@ class Function:
         snapshot.weights, snapshot._applier.calls = self.weights, self._applier.calls
         return snapshot
 
-    def __deepcopy__(self, memo: object) -> Self:
-        return self.__copy__()
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
+        """The same or, within `agent[k]`, a snapshot of run k."""
+        if (run := memo.get("run")) is None or not self.runs:
+            return self.__copy__()
+        snapshot = self._blank(None, self._home.first_run + run)
+        snapshot.weights, snapshot._applier.calls = self.weights[run], self._applier.calls
+        return snapshot
 
     def _metrics(self, report: Array, other: str) -> dict[str, Any]:
         return (

@@ -72,7 +72,7 @@ class Batch:
             raise ValueError(f"rewards must be [T, N] or [R, T, N], got shape {shape}")
 
         def take(name: str, value: ArrayLike | None, trailing: bool = False) -> Array:
-            array = np.ascontiguousarray(_checks.real_array(name, value))
+            array = np.array(_checks.real_array(name, value), order="C")
             if (array.shape[: len(shape)] if trailing else array.shape) != shape:
                 verb = "start with" if trailing else "have"
                 raise ValueError(f"{name} must {verb} rewards' shape, {shape}, got {array.shape}")
@@ -99,9 +99,16 @@ class Batch:
             masks=None if masks is None else flags("masks", masks),
             valid=flags("valid", valid, True),
             start_steps=starts.astype(np.int64),
-            whole_episodes=_checks.switch("whole_episodes", whole_episodes),
         )
-        _checks.within("rewards", self.rewards[self.valid], -math.inf, math.inf)
+        valid = self.valid
+        _checks.within("rewards", self.rewards[valid], -math.inf, math.inf)
+        self.rewards[~valid] = 0
+        for array in (self.obs, self.next_obs, self.actions, self.masks):
+            if array is not None and valid.any() and not valid.all():
+                array[~valid] = array[np.unravel_index(valid.argmax(), shape)]
+        followed = np.append(valid[..., 1:, :], np.zeros_like(valid[..., :1, :]), axis=-2)
+        cut = starts.any() or (valid & ~(followed | self.terminated | self.truncated)).any()
+        vars(self)["whole_episodes"] = _checks.switch("whole_episodes", whole_episodes) and not cut
 
     @classmethod
     def _trusted(cls, **fields: object) -> Batch:
@@ -174,15 +181,16 @@ class Batch:
             else np.broadcast_to(array, (rows, 1))
         )
 
-    def _end_to_end(self) -> Batch:
-        """The same whole episodes, with N = 1."""
-        if not self.whole_episodes or (
-            self.rewards.shape[-1] > 1 and not (self.terminated | self.truncated)[..., -1:, :].all()
-        ):
+    def _require_whole_episodes(self) -> None:
+        if not self.whole_episodes:
             raise ValueError(
                 "whole episodes are needed, but the batch has one that is cut off: "
                 "collect(episodes=...) gives whole ones"
             )
+
+    def _end_to_end(self) -> Batch:
+        """The same whole episodes, with N = 1."""
+        self._require_whole_episodes()
         if self.rewards.shape[-1] == 1:
             return self
         fields = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}

@@ -12,8 +12,8 @@ import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from eligo import _checks, collector, schedule
-from eligo._function import Function, Home
+from eligo import _checks, _interrupts, collector, schedule
+from eligo._function import Home
 from eligo._simd import core
 from eligo._task import EnvLike
 from eligo.batch import Batch
@@ -130,6 +130,11 @@ class BatchLearner(Learner):
         self._shaped.append(values.reshape(-1, 1, 1))
         return self._shaped[-1]
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("num_envs", "batch_steps", "batch_episodes") and name in vars(self):
+            raise AttributeError(f"a learner's {name} is fixed when it is made")
+        super().__setattr__(name, value)
+
     def _take_sizes(
         self, env: EnvLike, num_envs: int | None, steps: int | None, episodes: int | None
     ) -> None:
@@ -171,10 +176,14 @@ class BatchLearner(Learner):
         with self._lock:
             if self._core.work(*limits, ticks, threads):
                 return True
-            if (batch := collector.take(self._core, self.actor, self.num_envs)) is None:
-                return False
-            self._learn_from(batch)
-            return True
+            with self._interrupts:
+                if (batch := collector.take(self._core, self.actor, self.num_envs)) is not None:
+                    self._learn_from(batch)
+            return batch is not None
+
+    def _work(self, *limits: Any, **more: Any) -> None:
+        with _interrupts.deferrable() as self._interrupts:
+            super()._work(*limits, **more)
 
     def _learn_from(self, batch: Batch) -> None:
         named = [
@@ -182,6 +191,10 @@ class BatchLearner(Learner):
             (self.critic, "critic_loss", "explained_variance"),
         ]
         own = self.update(batch)
+        if own is not None and not isinstance(own, Mapping):
+            raise TypeError(
+                f"update must return None or a dict of metrics, got {_checks.show(own)}"
+            )
         metrics: dict[str, Any] = {}
         for function, *names in named:
             if function is not None and (report := function._report) is not None:
@@ -202,25 +215,22 @@ class BatchLearner(Learner):
         self.history._add_metrics(batch.valid[..., 0, 0].reshape(-1).copy(), metrics)
 
     def _keep_settings_of(self, run: int) -> None:
-        for name, value in vars(self).items():
-            if any(value is shaped for shaped in self._shaped):
-                vars(self)[name] = float(value[run, 0, 0])
-        self._shaped = []
+        """`_copy_run` narrows them, wherever a subclass keeps them."""
 
     def _copy_run(self, source: Self, run: int) -> None:
-        """A subclass's functions and optimisers are narrowed to the run, and the rest copied."""
-        copies: dict[Function, Function] = {}
+        """Deep-copies the attributes, narrowing settings, functions and optimisers to `run`."""
+        memo: dict[Any, Any] = {"run": run, id(source): self}
+        memo |= {id(shaped): float(shaped[run, 0, 0]) for shaped in source._shaped}
+        memo |= {id(fixed): fixed for fixed in (self._task, self._encoding)}
+        for name in ("actor", "critic", "history"):
+            memo[id(vars(source)[name])] = vars(self)[name]
+        self.actor.weights = source.actor.weights[run]
+        if source.critic is not None:
+            self.critic.weights = source.critic.weights[run]
+        self._shaped = []
         for name, value in vars(source).items():
-            if isinstance(value, Function):
-                mine = name in ("actor", "critic")
-                copies[value] = vars(self)[name] if mine else value._blank(None, run)
-                copies[value].weights = value.weights[run] if value.runs else value.weights
-                vars(self)[name] = copies[value]
-        for name, value in vars(source).items():
-            if isinstance(value, Optimizer):
-                vars(self)[name] = value._of_run(run, copies)
-            elif isinstance(value, list | dict | set | np.ndarray) and vars(self)[name] is value:
-                vars(self)[name] = copy.copy(value)
+            if vars(self)[name] is value:
+                vars(self)[name] = copy.deepcopy(value, memo)
 
     def _describe_settings(self) -> list[str]:
         shown: dict[str, object] = {

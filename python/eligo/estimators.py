@@ -186,7 +186,7 @@ def _estimator(
     elif baseline is not None:
         given = batch._per_step("baseline", baseline, runs)
         if not isinstance(kind, ValueFunction):
-            _checks.within("baseline", given, -math.inf, math.inf)
+            _checks.reals("baseline", np.where(batch._matrix(batch.valid), given, 0))
         kind = "given"
         if (envs := batch.rewards.shape[-1]) > 1:
             given = given.reshape(*given.shape[:-2], -1, envs).swapaxes(-2, -1).reshape(given.shape)

@@ -69,7 +69,7 @@ class Learner(ABC):
     ) -> None:
         for name, value in (("critic_features", critic_features), ("critic_lr", critic_lr)):
             if critic is None and value is not None:
-                raise ValueError(f"{name} needs baseline='value': without it there is no critic")
+                raise ValueError(f"{name} needs a critic, and with these settings there is none")
         self._runs = runs
         self._seed = _checks.seed(seed)
         self._threads = _checks.threads(threads)
@@ -186,6 +186,7 @@ class Learner(ABC):
                 self._work(steps, episodes, target, bar)
             else:
                 count, done = self._core.episodes if by_episodes else self._core.steps, 0
+                start = count()
                 while done != total:
                     before = count()
                     done = done + every if total is None else min(done + every, total)
@@ -194,6 +195,9 @@ class Learner(ABC):
                     else:
                         self._work(done, episodes, target, bar)
                     if (count() == before).all():
+                        # Several environments may already have ended more episodes than this.
+                        if (before - start >= done).any():
+                            continue
                         break
                     answer = callback(self)
                     if isinstance(answer, bool | np.bool_) and not answer:

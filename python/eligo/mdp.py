@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium
 import numpy as np
+from gymnasium import wrappers
 from gymnasium.spaces import Discrete
 from numpy.typing import ArrayLike, NDArray
 
@@ -21,6 +22,8 @@ from eligo.policies import SoftmaxPolicy
 
 PolicyLike: TypeAlias = SoftmaxPolicy | ArrayLike
 Flags: TypeAlias = NDArray[np.bool_]
+
+_HARMLESS = (wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.TimeLimit)
 
 
 class Solution(NamedTuple):
@@ -62,9 +65,16 @@ class FiniteMDP(FiniteSource):
         from eligo import _chain
 
         made = _task.make(env, env_kwargs) if isinstance(env, str) else env
-        inner = getattr(made, "unwrapped", None)
+        if env_kwargs and made is env:
+            raise ValueError(f"keywords go with a Gymnasium id, but env is {env!r}")
+        inner = made
+        while isinstance(inner, _HARMLESS):
+            inner = inner.env
         if not Outcomes.offered_by(inner) or getattr(inner, "fickle_passenger", False):
-            raise ValueError(f"env must have its whole model in P, as FrozenLake has, got {env!r}")
+            raise ValueError(
+                f"env must have its whole model in P, as FrozenLake has, and no wrapper that could "
+                f"change it, got {env!r}"
+            )
         outcomes = Outcomes.of_toy_text(inner)
         outcomes.require_sound(str(env))
         mdp = object.__new__(cls)
@@ -136,7 +146,7 @@ class FiniteMDP(FiniteSource):
         states, actions = (
             np.broadcast_to(index, scales.shape) for index in np.indices(self._shape)
         )
-        return policy.gradient(states, actions, scales, per_run=True).astype(np.float64)
+        return np.asarray(policy.gradient(states, actions, scales, per_run=True), np.float64)
 
     def value_iteration(
         self, gamma: float, *, tolerance: float = 1e-12, sweeps: int = 100_000
@@ -216,6 +226,11 @@ class FiniteMDP(FiniteSource):
                 )
             moves = moves[used][:, used]
         system = _chain.discounted(moves, gamma)
+        if gamma == 1:
+            # Rounding errors grow with the length of an episode, and past this swamp the answer.
+            lengths = system.solve(np.ones(moves.shape[0]))
+            if not 0.5 < lengths.min() <= lengths.max() < 1e12:
+                raise ValueError(_chain.TOO_SLOW)
         values = _spread(system.solve(rewards[used]), used)
         return values, lambda: _spread(system.solve(first[used], transposed=True), used)
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import weakref
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,11 +51,11 @@ class Optimizer:
 
     def _state(self, function: Function) -> core.Optimizer:
         if (state := self._states.get(function)) is None:
-            state = self._states[function] = self._new_state(function, function.runs, slice(None))
+            state = self._states[function] = self._new_state(function)
         return state
 
-    def _new_state(self, function: Function, runs: int | None, chosen: slice) -> core.Optimizer:
-        """For the `chosen` ones of `runs` runs, which are those of the function."""
+    def _new_state(self, function: Function) -> core.Optimizer:
+        runs = function.runs
         softmax = function._actions and function._actions.choices
         share = self._shares[2 if function._kind is None else 0 if softmax else 1]
         rate = share if self.lr is None else self.lr
@@ -66,25 +67,28 @@ class Optimizer:
         epsilon = self._epsilon or (_RELATIVE_EPSILON if self.lr is None else 1e-8)
         return function._home.encoding.kernels.Optimizer(
             self._adam,
-            schedule.table("lr", rate, runs)[chosen],
+            schedule.table("lr", rate, runs),
             self.lr is None,
-            most[chosen],
+            most,
             *self._betas,
             epsilon,
             weights,
         )
 
-    def _of_run(self, run: int, copies: dict[Function, Function]) -> Optimizer:
-        """A copy for one run, which steps the copies of the functions that this one steps."""
-        single = object.__new__(type(self))
-        vars(single).update(vars(self), _states=weakref.WeakKeyDictionary())
-        vars(single).update(
-            lr=schedule.of_run(self.lr, run), max_grad_norm=schedule.of_run(self.max_grad_norm, run)
-        )
-        for function, copy in copies.items():
-            if function in self._states:
-                single._state(copy).copy_run(self._states[function], run)
-        return single
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
+        """A copy that steps the copies of this one's functions; within `agent[k]`, for run k."""
+        twin, run = copy.copy(self), memo.get("run")
+        memo[id(self)], twin._states = twin, weakref.WeakKeyDictionary()
+        if run is not None:
+            vars(twin).update(
+                lr=schedule.of_run(self.lr, run),
+                max_grad_norm=schedule.of_run(self.max_grad_norm, run),
+            )
+        for function, state in self._states.items():
+            runs = [run] if function.runs and run is not None else range(function.runs or 1)
+            for own, theirs in enumerate(runs):
+                twin._state(copy.deepcopy(function, memo)).copy_run(own, state, theirs)
+        return twin
 
 
 class SGD(Optimizer):

@@ -134,6 +134,8 @@ class Policy(Function):
         Returns the first epoch's "loss" and "entropy".
         """
         _fitting.require_batch(batch)
+        if per_episode:
+            batch._require_whole_episodes()
         if clip is not None:
             if batch.log_probs is None:
                 raise ValueError("clip needs the batch's log_probs, and it has none")

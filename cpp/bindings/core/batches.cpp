@@ -123,16 +123,23 @@ py::list weigh_episodes(Applier<T>& self, const py::tuple& arrays, py::handle ga
 
 template <class T>
 void fit(Applier<T>& self, Optimizer<T>& optimizer, const py::tuple& arrays, py::handle targets,
-         size_t epochs, size_t minibatch, bool normalise, bool per_episode, py::handle clip,
-         py::handle entropy, py::handle extra) {
+         size_t first_epoch, size_t last_epoch, size_t epochs, size_t minibatch, bool normalise,
+         bool per_episode, py::handle clip, py::handle entropy, py::handle extra) {
   Views views;
   const BatchView batch = views.batch(arrays);
-  const FitSettings settings{views(targets), epochs,      minibatch,      normalise,
-                             per_episode,    views(clip), views(entropy), views(extra)};
-  const size_t effort = (batch.rows.count() + self.reader.subject.weights() / 16) * epochs;
+  const FitSettings settings{views(targets), first_epoch, last_epoch,  epochs,
+                             minibatch,      normalise,   per_episode, views(clip),
+                             views(entropy), views(extra)};
+  const size_t effort =
+      (batch.rows.count() + self.reader.subject.weights() / 16) * (last_epoch - first_epoch);
   without_gil(true, [&] {
+    std::vector<Fit<T>> fits;
+    for (size_t run = 0; run < self.reader.runs(); ++run) {
+      fits.emplace_back(run, batch, settings,
+                        self.reader.subject.policy ? "advantages" : "targets");
+    }
     self.reader.for_each_run(effort, [&](Worker<T>& worker, size_t run) {
-      Fit<T>(worker, run, batch, settings).run(optimizer, self.reader.key(run) / ~uint64_t{0});
+      fits[run].run(worker, optimizer, self.reader.key(run) / ~uint64_t{0});
     });
   });
 }
@@ -144,9 +151,13 @@ Array<T> advantages(const py::tuple& arrays, const py::tuple& how, size_t runs) 
   const EstimatorSettings settings = views.estimator(how);
   Array<T> result = empty<T>({runs, batch.rows.count()});
   for (size_t run = 0; run < runs; ++run) {
-    const std::vector<double> gain = Episodes(batch, run).terms(settings).gain;
+    const Episodes episodes(batch, run);
+    const std::vector<double> gain = episodes.terms(settings).gain;
     T* out = result.mutable_data() + run * batch.rows.count();
-    std::fill(std::ranges::copy(gain, out).out, out + batch.rows.count(), T(0));
+    std::fill_n(out, batch.rows.count(), T(0));
+    const Matrix rows = episodes.batch.rewards;
+    for (size_t row = 0; row < gain.size(); ++row)
+      out[rows.source_row(row)] = static_cast<T>(gain[row]);
   }
   return result;
 }
@@ -199,10 +210,10 @@ void bind_batches(py::module_& module) {
              }
              return report;
            })
-      .def("copy_run", [](Optimizer<T>& optimizer, Optimizer<T>& source, size_t run) {
+      .def("copy_run", [](Optimizer<T>& optimizer, size_t own, Optimizer<T>& source, size_t run) {
         State state;
         source.transfer(run, {state, Transfer::save, 0});
-        optimizer.transfer(0, {state, Transfer::load, 0});
+        optimizer.transfer(own, {state, Transfer::load, 0});
       });
 }
 
