@@ -6,12 +6,6 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
-# The hot loops are flattened by hand, so -O3 would only lengthen the build.
-set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  string(APPEND CMAKE_CXX_FLAGS_RELEASE " -fvect-cost-model=dynamic -fpeel-loops")
-endif()
-
 option(ELIGO_WERROR "Treat compiler warnings as errors" OFF)
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)

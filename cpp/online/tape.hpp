@@ -6,6 +6,7 @@
 
 #include "returns/in_place.hpp"
 #include "simd/buffer.hpp"
+#include "simd/shuffle.hpp"
 #include "simd/state.hpp"
 
 namespace eligo {
@@ -19,11 +20,13 @@ class Tape {
   Tape(size_t observation_size, size_t action_size, size_t runs, bool with_discounts)
       : observation_size_(observation_size),
         reward_(observation_size + action_size),
-        stride_(reward_ + 1 + with_discounts),
+        used_(reward_ + 1 + with_discounts),
+        stride_(ceil_div(used_, 4) * 4),
         runs_(runs),
         step_(stride_) {
-    for (size_t lane = 0; lane < runs; ++lane) tracks_[lane].resize(64 * stride_);
-    clear(first_lanes(runs));
+    for (size_t lane = 0; lane < width<T>; ++lane)
+      tracks_[lane].resize((lane < runs ? 64 : 1) * stride_);
+    clear(first_lanes(width<T>));
   }
 
   Bits replaying() const { return replaying_; }
@@ -34,8 +37,18 @@ class Tape {
 
   /// Cues the next step of each lane that is replaying: its observation, and then its action.
   V* read() {
-    for_each_number([&](T& on_tape, T& cued) { cued = on_tape; });
-    return step_.data();
+    V* step = step_.data();
+    if (runs_ <= width<T> / 4) {
+      for (size_t lane = 0; lane < runs_; ++lane) {
+        for (size_t i = 0; i < used_; ++i) at(step[i], lane) = cursors_[lane][i];
+      }
+      return step;
+    }
+    // Put together in registers: a vector load would stall on numbers stored one by one.
+    [&]<size_t... lane>(std::index_sequence<lane...>) {
+      for (size_t i = 0, used = used_; i < used; ++i) step[i] = V(cursors_[lane][i]...);
+    }(std::make_index_sequence<width<T>>{});
+    return step;
   }
 
   /// Cues observations to be recorded.
@@ -57,7 +70,14 @@ class Tape {
     V* step = step_.data();
     for (size_t i = observation_size_; i < reward_; ++i) step[i] = action[i - observation_size_];
     step[reward_] = reward;
-    for_each_number([&](T& on_tape, T& cued) { on_tape = cued; });
+    // All lanes write at their cursors, whether or not they need to: branches on which lanes do
+    // would be mispredicted. A step that has been replayed is never needed again.
+    for (size_t i = 0, stride = stride_; i < stride; i += 4) {
+      const auto rows = interleave<T, 4>({step[i], step[i + 1], step[i + 2], step[i + 3]});
+      unrolled<width<T>>([&](auto lane) {
+        std::memcpy(cursors_[lane] + i, scalars(rows.data()) + 4 * lane, 4 * sizeof(T));
+      });
+    }
     pass(lanes);
   }
 
@@ -88,7 +108,7 @@ class Tape {
                  stride = stride_;
     T* rewards = tracks_[lane].data() + reward_;
     discount_in_place(rewards, used, stride, gamma);
-    if (stride > reward_ + 1) {
+    if (used_ > reward_ + 1) {
       double discount = 1;
       for (size_t end = used; end > 0; end -= stride)
         rewards[end - stride + 1] = static_cast<T>(discount *= gamma);
@@ -130,21 +150,10 @@ class Tape {
     cursors_[lane] = tracks_[lane].data() + cursor, limits_[lane] = tracks_[lane].data() + limit;
   }
 
-  /// All lanes read and write at their cursors, whether or not they need to: branches on which
-  /// lanes do would be mispredicted. A step that has been replayed is never needed again.
-  void for_each_number(auto f) {
-    const size_t runs = runs_, stride = stride_;
-    T* cued = scalars(step_.data());
-    for (size_t i = 0; i < stride; ++i, cued += width<T>) {
-      unrolled<width<T>>([&](auto lane) {
-        if (lane < runs) f(cursors_[lane][i], cued[lane]);
-      });
-    }
-  }
-
-  size_t observation_size_, reward_, stride_, runs_;
+  size_t observation_size_, reward_, used_, stride_, runs_;
   Buffer<V> step_;
-  /// Each step is its observation, its action, its reward or return, and perhaps its discount.
+  /// Each step is its observation, its action, its reward or return, and perhaps its discount,
+  /// padded to a multiple of four numbers.
   std::array<std::vector<T>, width<T>> tracks_;
   alignas(cache_line) std::array<T*, width<T>> cursors_{}, limits_{};
   Bits replaying_ = 0;

@@ -140,7 +140,8 @@ class FiniteMDP(FiniteSource):
                 values, find_visits = self._evaluate(pi, gamma)
                 visits = find_visits()
             q = self._backup(values, 1 if gamma is None else gamma)
-            return visits[:, None] * pi * (q - np.sum(pi * q, axis=1, keepdims=True))
+            advantages: Floats = q - np.sum(pi * q, axis=1, keepdims=True)
+            return visits[:, None] * pi * advantages
 
         scales = self._each_run(policy, scale)
         states, actions = (
