@@ -1,5 +1,9 @@
-"""Scores each learner with nothing given but the task, and draws its curves into docs/images."""
+"""Scores each learner with nothing given but the task, and draws its curves into docs/images.
 
+Arguments, if any, name the pictures to make.
+"""
+
+import sys
 from pathlib import Path
 
 import eligo
@@ -25,7 +29,8 @@ LEARNERS = {
 }
 
 header("Learner", "Steps", *(f"{name[:-3]} ({score})" for name, score in THRESHOLDS.items()))
-for picture, (learner, settings, steps) in LEARNERS.items():
+for picture in sys.argv[1:] or LEARNERS:
+    learner, settings, steps = LEARNERS[picture]
     tasks = list(THRESHOLDS)[: 3 if learner is eligo.AllActions else 5]
     figure, axes = pyplot.subplots(
         1, len(tasks), figsize=(2.4 * len(tasks), 2.6), layout="constrained"

@@ -24,6 +24,8 @@ from eligo.schedule import StepSize
 from eligo.values import ValueFunction
 
 _NUM_ENVS, _BATCH_SIZE = 16, 4096
+# Monte Carlo gradients are noisier, and need more.
+_BATCH_SIZE_OF_EPISODES = 8192
 
 
 class BatchLearner(Learner):
@@ -150,7 +152,8 @@ class BatchLearner(Learner):
             )
         single = self._by_episodes or isinstance(env, gymnasium.Env)
         self.num_envs = self._copies = num_envs or (1 if single else _NUM_ENVS)
-        self.batch_steps = None if episodes else steps or max(1, _BATCH_SIZE // self.num_envs)
+        size = _BATCH_SIZE_OF_EPISODES if self._by_episodes else _BATCH_SIZE
+        self.batch_steps = None if episodes else steps or max(1, size // self.num_envs)
 
     def _build(self, home: Home) -> None:
         task, key = self._task, _checks.key(self._seed, 0)
