@@ -199,8 +199,7 @@ class EpisodeCollector final : public Collector<T> {
         episode.steps[episode.length * stride + i] = at(run.rollout.observation()[i], lane);
       }
       episode.total = total, episode.terminated = bits(outcome.terminated) & bit(lane);
-      episode.truncated =
-          bits(outcome.truncated) & bit(lane) || length >= run.rollout.shape().time_limit;
+      episode.truncated = run.rollout.truncates(outcome, lane, length);
       run.finished_steps += episode.length;
       run.playing &= ~bit(lane), run.paused &= ~bit(lane);
     });

@@ -134,8 +134,7 @@ class StepCollector final : public Collector<T> {
     group.rollout.count(outcome, which, [&](size_t lane, double episode_return, int64_t length) {
       record.log.add(episode_return, length);
       run.terminated[row + lane] = bits(outcome.terminated) >> lane & 1;
-      run.truncated[row + lane] =
-          bits(outcome.truncated) >> lane & 1 || length >= group.rollout.shape().time_limit;
+      run.truncated[row + lane] = group.rollout.truncates(outcome, lane, length);
     });
     run.rows += size, record.steps += static_cast<int64_t>(size);
     return true;

@@ -87,6 +87,12 @@ class Rollout {
     });
   }
 
+  /// Whether that step truncated the lane's episode, at this length: by itself or by the time
+  /// limit.
+  bool truncates(const Outcome<T>& outcome, size_t lane, int64_t length) const {
+    return (bits(outcome.truncated) & bit(lane)) || length >= shape().time_limit;
+  }
+
   /// The lanes that have stopped in an episode with no end in sight.
   Bits endless() const { return endless_; }
 

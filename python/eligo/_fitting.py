@@ -48,7 +48,7 @@ def step(
     minibatch: int | None,
     *for_policy: object,
 ) -> Floats:
-    """Runs the epochs, and gives the core's report: [loss, other, diverged, steps] by run."""
+    """Runs the epochs, and gives the core's report: [loss, other, diverged] by run."""
     if not isinstance(optimizer, Optimizer):
         raise TypeError(
             f"optimizer must be eligo.Adam() or eligo.SGD(), got {_checks.show(optimizer)}"
@@ -90,7 +90,7 @@ def least_squares(function: Any, batch: Batch, targets: ArrayLike) -> Floats:
     assert valid is not None
     goals = np.broadcast_to(batch._per_step("targets", targets, function.runs), valid.shape)
     weights = function.weights.reshape(runs, *function._each).copy()
-    report = np.zeros((4, runs))
+    report = np.zeros((3, runs))
     report[:2] = np.nan
     single, shape = function._blank(None), function._home.encoding.observations.shape
     for run, used in enumerate(valid[..., 0]):

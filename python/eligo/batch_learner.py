@@ -144,8 +144,7 @@ class BatchLearner(Learner):
         steps = _checks.optional_integer("batch_steps", steps)
         self.batch_episodes = _checks.optional_integer("batch_episodes", episodes)
         self._by_episodes = self.whole_episodes or episodes is not None
-        if episodes is not None and steps is not None:
-            raise ValueError(f"give batch_episodes or batch_steps, got {episodes} and {steps}")
+        _checks.either(batch_episodes=episodes, batch_steps=steps)
         if self._by_episodes and num_envs not in (None, 1):
             raise ValueError(
                 f"whole episodes lie end to end, so num_envs must be 1, got {num_envs}"
@@ -166,7 +165,9 @@ class BatchLearner(Learner):
         if self._by_episodes:
             task.require_an_end(type(self).__name__)
             self._core = episodes = collector.by_episodes(task, self._supply, self.actor, key)
-            episodes.resize(self.batch_episodes or 2**63, self.batch_steps or 2**63)
+            episodes.resize(
+                self.batch_episodes or collector.NO_LIMIT, self.batch_steps or collector.NO_LIMIT
+            )
         else:
             self._core = steps = collector.by_steps(
                 task, self._supply, self.actor, key, self.num_envs

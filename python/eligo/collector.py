@@ -14,7 +14,7 @@ from eligo._task import EnvLike, Supply, Task
 from eligo.batch import Array, Batch
 from eligo.policies import Policy
 
-_NO_LIMIT = 2**63
+NO_LIMIT = 2**63
 
 
 class Collector:
@@ -82,7 +82,7 @@ class Collector:
                 runs = self._by_episodes = self._by_episodes or by_episodes(
                     self._task, self._supply, policy, key
                 )
-                self._by_episodes.resize(episodes, _NO_LIMIT)
+                self._by_episodes.resize(episodes, NO_LIMIT)
             runs.start()
             _chunks.drive(partial(runs.work, _checks.MOST_STEPS, None, None), policy._home.threads)
             _task.require_ends(np.flatnonzero(runs.endless()).tolist(), policy.runs)

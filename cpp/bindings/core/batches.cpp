@@ -200,12 +200,11 @@ void bind_batches(py::module_& module) {
       }))
       .def("report",
            [](const Optimizer<T>& optimizer) {
-             Array<double> report = empty<double>({4, optimizer.runs.size()});
+             Array<double> report = empty<double>({3, optimizer.runs.size()});
              double* out = report.mutable_data();
              for (const auto& run : optimizer.runs) {
-               const double column[] = {run.metrics[0], run.metrics[1], double(run.diverged),
-                                        double(run.steps)};
-               for (size_t i = 0; i < 4; ++i) out[i * optimizer.runs.size()] = column[i];
+               const double column[] = {run.metrics[0], run.metrics[1], double(run.diverged)};
+               for (size_t i = 0; i < 3; ++i) out[i * optimizer.runs.size()] = column[i];
                ++out;
              }
              return report;
