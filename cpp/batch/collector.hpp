@@ -26,13 +26,12 @@ class Collector : public Runs {
   using V = Lanes<T>;
 
  public:
-  Collector(Subject<T> of, std::shared_ptr<const Environment<T>> environment, Key key,
-            size_t first_run)
+  Collector(Subject<T> of, std::shared_ptr<const Environment<T>> environment, const Keys& keys)
       : Runs(of.function.runs, environment->shape.native),
         subject(std::move(of)),
         task_(std::move(environment)),
         records_(count) {
-    for (size_t run = 0; run < count; ++run) records_[run].key = key / (first_run + run);
+    for (size_t run = 0; run < count; ++run) records_[run].key = keys.at(run);
   }
 
   void start() final {

@@ -18,9 +18,9 @@ class EpisodeCollector final : public Collector<T> {
   static constexpr size_t suspicious = 4096, nobody = ~size_t{0};
 
  public:
-  EpisodeCollector(Subject<T> of, std::shared_ptr<const Environment<T>> environment, Key key,
-                   size_t first_run)
-      : Base(std::move(of), std::move(environment), key, first_run),
+  EpisodeCollector(Subject<T> of, std::shared_ptr<const Environment<T>> environment,
+                   const Keys& keys)
+      : Base(std::move(of), std::move(environment), keys),
         inputs_(this->subject.inputs.size()),
         parts_(this->subject.action_inputs.size()),
         stride_(inputs_ + parts_ + 2) {

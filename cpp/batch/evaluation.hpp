@@ -14,8 +14,7 @@ struct EvaluationSettings {
   size_t trials;  ///< Per run. A trial is one whole episode or, with `steps`, that many steps.
   int64_t steps;  ///< `unlimited` for whole episodes.
   bool deterministic;
-  Key key;
-  size_t first_run;  ///< The index that run 0 has in the keys.
+  Keys keys;
 };
 
 /// Plays each run's policy without learning, with that run's trials across the lanes. A trial has
@@ -107,7 +106,7 @@ class Evaluation {
     void begin(size_t lane) {
       if (next_trial == last_trial) return;
       trial[lane] = next_trial++, earned[lane] = 0;
-      const Key key = whole.settings_.key / (whole.settings_.first_run + run) / trial[lane];
+      const Key key = whole.settings_.keys[run] / trial[lane];
       const int64_t steps = whole.settings_.steps;
       rollout.seed(lane, key / 0);
       random.seed(lane, key / 1);

@@ -15,7 +15,7 @@ class Reader {
   static constexpr size_t rows_per_job = 4096;
 
  public:
-  Reader(Subject<T> of, std::vector<Key> keys, size_t threads)
+  Reader(Subject<T> of, Keys keys, size_t threads)
       : subject(std::move(of)),
         keys_(std::move(keys)),
         threads_(threads),
@@ -147,7 +147,7 @@ class Reader {
     });
   }
 
-  std::vector<Key> keys_;
+  Keys keys_;
   size_t threads_;
   Unpacker<T> unpacker_;
   std::vector<std::unique_ptr<Worker<T>>> workers_;

@@ -11,9 +11,9 @@ class StepCollector final : public Collector<T> {
   using Base = Collector<T>;
 
  public:
-  StepCollector(Subject<T> of, std::shared_ptr<const Environment<T>> environment, Key key,
-                size_t first_run, size_t environments)
-      : Base(std::move(of), std::move(environment), key, first_run),
+  StepCollector(Subject<T> of, std::shared_ptr<const Environment<T>> environment, const Keys& keys,
+                size_t environments)
+      : Base(std::move(of), std::move(environment), keys),
         environments_(environments),
         inputs_(this->subject.inputs.size()),
         parts_(this->subject.action_inputs.size()),

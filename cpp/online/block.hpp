@@ -88,7 +88,7 @@ class alignas(cache_line) Block {
     }
     if (plan.reward_lr) average_.emplace(*plan.reward_lr, first_run, runs);
     for (size_t lane = 0; lane < runs; ++lane) {
-      const Key key = plan.key / (first_run + lane);
+      const Key key = plan.keys[first_run + lane];
       rollout_.seed(lane, key / 0);
       random_.seed(lane, key / 1);
     }

@@ -26,7 +26,7 @@ struct Plan {
   std::optional<StepSizeSettings> reward_lr;  ///< For a continuing task.
   size_t n_step;
   bool discount_gradient;
-  Key key;
+  Keys keys;
 
   size_t runs() const { return gamma.size(); }
   size_t critic_outputs(Needs needs) const { return needs.action_values ? policy->choices : 1; }

@@ -23,6 +23,9 @@ struct Key {
   }
 };
 
+/// One key per run.
+using Keys = std::vector<Key>;
+
 /// xoshiro128+ for float and xoshiro256+ for double (Blackman and Vigna, 2021).
 template <class T>
 class Random {

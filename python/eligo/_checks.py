@@ -6,10 +6,10 @@ import math
 import numbers
 import os
 import reprlib
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from eligo._simd import core
 
@@ -128,6 +128,25 @@ def precision(dtype: DTypeLike) -> np.dtype[Any]:
     if dtype is float:
         return np.dtype(float)
     raise ValueError(f"dtype must be 'float32' or 'float64', got {show(dtype)}")
+
+
+class NumberedSeed(int):
+    """A seed with which a learner's run i is run `numbers[i]` of the plain seed. A sweep passes it
+    in place of `seed`, through any subclass, so that many cells can share one learner."""
+
+    numbers: NDArray[np.uint64]
+
+    def __new__(cls, seed: int, numbers: ArrayLike) -> Self:
+        self = super().__new__(cls, seed)
+        self.numbers = np.array(numbers, np.uint64)
+        return self
+
+
+def run_numbers(seed: object, runs: int | None) -> NDArray[np.uint64]:
+    """Which run of its seed each run is."""
+    if isinstance(seed, NumberedSeed) and len(seed.numbers) == (runs or 1):
+        return seed.numbers
+    return np.arange(runs or 1, dtype=np.uint64)
 
 
 def seed(value: object) -> int:

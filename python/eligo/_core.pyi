@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 _Array: TypeAlias = NDArray[Any]
 _Floats: TypeAlias = NDArray[np.float64]
+_Streams: TypeAlias = tuple[int, _Array]
 
 compiler: str
 float32: Kernels
@@ -80,8 +81,7 @@ class Applier:
         weights: Sequence[int],
         low: _Array,
         high: _Array,
-        key: int,
-        first_run: int,
+        streams: _Streams,
         threads: int,
         /,
     ) -> None: ...
@@ -108,8 +108,7 @@ class Evaluation:
         policy: Policy,
         steps: int | None,
         deterministic: bool,
-        key: int,
-        first_run: int,
+        streams: _Streams,
         threads: int,
         totals: _Floats,
         /,
@@ -148,7 +147,7 @@ class Learner(Runs):
         actor_basis: Basis,
         critic_basis: Basis | None,
         settings: Mapping[str, object],
-        key: int,
+        streams: _Streams,
         threads: int,
         require_memory: Callable[[float], None],
         /,
@@ -162,12 +161,12 @@ class Collector(Runs):
 
 class StepCollector(Collector):
     def __init__(
-        self, policy: Applier, task: Environment, key: int, first_run: int, environments: int, /
+        self, policy: Applier, task: Environment, streams: _Streams, environments: int, /
     ) -> None: ...
     def resize(self, steps: int, /) -> None: ...
 
 class EpisodeCollector(Collector):
-    def __init__(self, policy: Applier, task: Environment, key: int, first_run: int, /) -> None: ...
+    def __init__(self, policy: Applier, task: Environment, streams: _Streams, /) -> None: ...
     def resize(self, episodes: int, steps: int, /) -> None: ...
 
 class Optimizer:

@@ -92,7 +92,7 @@ def least_squares(function: Any, batch: Batch, targets: ArrayLike) -> Floats:
     weights = function.weights.reshape(runs, *function._each).copy()
     report = np.zeros((3, runs))
     report[:2] = np.nan
-    single, shape = function._blank(None), function._home.encoding.observations.shape
+    single, shape = function._blank(0), function._home.encoding.observations.shape
     for run, used in enumerate(valid[..., 0]):
         if not used.any():
             continue

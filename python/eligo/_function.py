@@ -27,10 +27,15 @@ class Home:
     encoding: Encoding
     runs: int | None
     seed: int
-    first_run: int
+    numbers: NDArray[np.uint64]
+    """Which run of the seed each run is."""
     threads: int
     lock: AbstractContextManager[Any]
     of_learner: bool = False
+
+    def streams(self, *purpose: int, seed: int | None = None) -> tuple[int, NDArray[np.uint64]]:
+        """The core's name for one random stream per run."""
+        return _checks.key(self.seed if seed is None else seed, *purpose), self.numbers
 
 
 class Function:
@@ -63,8 +68,12 @@ class Function:
             lambda: _ranges.declared(observations),
             recentre=True,
         )
+        _memory.require(64 * (runs or 1), f"runs={runs}")
+        numbers = _checks.run_numbers(seed, runs)
         seed, threads = _checks.seed(seed), _checks.threads(threads)
-        self._settle(Home(encoding, runs, seed, 0, threads, threading.RLock()), features, actions)
+        self._settle(
+            Home(encoding, runs, seed, numbers, threads, threading.RLock()), features, actions
+        )
 
     @classmethod
     def _at(
@@ -114,21 +123,20 @@ class Function:
             self._each,
             low,
             high,
-            _checks.key(home.seed, 1),
-            home.first_run,
+            home.streams(1),
             home.threads,
         )
 
-    def _blank(self, runs: int | None, first_run: int = 0) -> Self:
-        """The same kind of function, with weights of its own."""
-        home = replace(
-            self._home, runs=runs, first_run=first_run, lock=threading.RLock(), of_learner=False
-        )
+    def _blank(self, run: int | None = None) -> Self:
+        """The same kind of function, or one run of it, with weights of its own."""
+        home = replace(self._home, lock=threading.RLock(), of_learner=False)
+        if run is not None:
+            home = replace(home, runs=None, numbers=home.numbers[[run]])
         return self._at(home, self._features, self._actions)
 
     def __copy__(self) -> Self:
         """A snapshot: it has weights of its own."""
-        snapshot = self._blank(self.runs, self._home.first_run)
+        snapshot = self._blank()
         snapshot.weights, snapshot._applier.calls = self.weights, self._applier.calls
         return snapshot
 
@@ -136,7 +144,7 @@ class Function:
         """The same or, within `agent[k]`, a snapshot of run k."""
         if (run := memo.get("run")) is None or not self.runs:
             return self.__copy__()
-        snapshot = self._blank(None, self._home.first_run + run)
+        snapshot = self._blank(run)
         snapshot.weights, snapshot._applier.calls = self.weights[run], self._applier.calls
         return snapshot
 

@@ -65,7 +65,8 @@ class Collector:
         """`steps` of each environment, whose episodes go on across calls, or whole `episodes`."""
         if (steps is None) == (episodes is None):
             raise ValueError(f"collect needs either steps or episodes, got {steps=}, {episodes=}")
-        policy, key = self.policy, _checks.key(self.seed, 4, steps is None)
+        policy = self.policy
+        key = _checks.key(self.seed, 4, steps is None)
         runs: core.Collector
         with policy._lock:
             if steps is not None:
@@ -116,7 +117,7 @@ def by_steps(
     encoding = policy._home.encoding
     environment = task.for_core(encoding.kernels, encoding.inputs, supply)
     return encoding.kernels.StepCollector(
-        policy._applier, environment, key, policy._home.first_run, num_envs
+        policy._applier, environment, (key, policy._home.numbers), num_envs
     )
 
 
@@ -124,7 +125,7 @@ def by_episodes(task: Task, supply: Supply, policy: Policy, key: int) -> core.Ep
     encoding = policy._home.encoding
     environment = task.for_core(encoding.kernels, encoding.inputs, supply)
     return encoding.kernels.EpisodeCollector(
-        policy._applier, environment, key, policy._home.first_run
+        policy._applier, environment, (key, policy._home.numbers)
     )
 
 

@@ -97,7 +97,7 @@ class Learner(ABC):
         self._encoding = _encoding.Encoding(
             observations, used, precision, task.find_ranges, recentre=not task.twin
         )
-        self._first_run, self._evaluations = 0, 0
+        self._numbers, self._evaluations = _checks.run_numbers(seed, runs), 0
         self._assemble(Supply(task, task.first))
 
     @staticmethod
@@ -250,8 +250,7 @@ class Learner(ABC):
                 actor._kind,
                 steps,
                 deterministic,
-                key,
-                self._first_run,
+                (key, self._numbers),
                 self._threads,
                 totals,
             )
@@ -292,7 +291,7 @@ class Learner(ABC):
             raise IndexError(f"run {run} is out of range for runs={self._runs}")
         run = operator.index(run) % self._runs
         single = object.__new__(type(self))
-        vars(single).update(vars(self), _runs=None, _first_run=run)
+        vars(single).update(vars(self), _runs=None, _numbers=self._numbers[[run]])
         single._keep_settings_of(run)
         single._assemble(Supply(self._task))
         with self._lock:
@@ -318,7 +317,7 @@ class Learner(ABC):
         if self._runs:
             parts.append(f"runs={self._runs}")
         made = f"{type(self).__name__}({', '.join(parts)}, seed={self._seed})"
-        return f"<run {self._first_run} of {made}>" if self._first_run else made
+        return f"<run {self._numbers[0]} of {made}>" if self._numbers[0] else made
 
     @abstractmethod
     def _build(self, home: Home) -> None:
@@ -344,7 +343,7 @@ class Learner(ABC):
         """Makes everything that changes as the learner learns."""
         self._supply, self._reported = supply, 0
         self._lock, self._learning = threading.RLock(), threading.Lock()
-        runs = self._runs, self._seed, self._first_run
+        runs = self._runs, self._seed, self._numbers
         self._build(Home(self._encoding, *runs, self._threads, self._lock, of_learner=True))
         unit = "Reward per step" if self._continuing else "Return"
         self.history = History(self._core, self._runs, self._lock, unit)

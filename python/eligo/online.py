@@ -90,7 +90,7 @@ class _Online(Learner):
             encoding.bases[self._features],
             None if critic_features is None else encoding.bases[critic_features],
             {"lam": [], "n_step": self._n_step or 0, **switches, **self._settings},
-            _checks.key(self._seed, 0),
+            home.streams(0),
             self._threads,
             partial(_memory.require, what=f"runs={self._runs} with features={self._features!r}"),
         )

@@ -176,16 +176,14 @@ void bind_batches(py::module_& module) {
       .def("take", &take<T>)
       .def("stop", &Collector<T>::stop);
   bind_class<StepCollector<T>, Collector<T>>(module, "StepCollector")
-      .def(py::init(
-          [](Applier<T>& policy, Task task, uint64_t key, size_t first_run, size_t environments) {
-            return std::make_shared<StepCollector<T>>(policy.reader.subject, task, Key{key},
-                                                      first_run, environments);
-          }))
+      .def(py::init([](Applier<T>& policy, Task task, const Streams& streams, size_t environments) {
+        return std::make_shared<StepCollector<T>>(policy.reader.subject, task, to_keys(streams),
+                                                  environments);
+      }))
       .def("resize", &StepCollector<T>::resize);
   bind_class<EpisodeCollector<T>, Collector<T>>(module, "EpisodeCollector")
-      .def(py::init([](Applier<T>& policy, Task task, uint64_t key, size_t first_run) {
-        return std::make_shared<EpisodeCollector<T>>(policy.reader.subject, task, Key{key},
-                                                     first_run);
+      .def(py::init([](Applier<T>& policy, Task task, const Streams& streams) {
+        return std::make_shared<EpisodeCollector<T>>(policy.reader.subject, task, to_keys(streams));
       }))
       .def("resize", &EpisodeCollector<T>::resize);
 

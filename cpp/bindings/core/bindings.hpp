@@ -8,6 +8,7 @@
 #include <span>
 
 #include "simd/matrix.hpp"
+#include "simd/random.hpp"
 #include "simd/state.hpp"
 
 namespace eligo {
@@ -80,6 +81,15 @@ std::vector<Row> to_structs(const Array<double>& array) {
     numbers += N;
   }
   return rows;
+}
+
+/// A family of streams, and the number that each run has in it.
+using Streams = std::pair<uint64_t, Array<uint64_t>>;
+
+inline Keys to_keys(const Streams& streams) {
+  Keys keys;
+  for (uint64_t number : to_vector(streams.second)) keys.push_back(Key{streams.first} / number);
+  return keys;
 }
 
 /// The type of an array's numbers, if it is one that can be read in place.

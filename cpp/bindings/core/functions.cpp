@@ -84,14 +84,11 @@ void bind_functions(py::module_& module) {
       .def(py::init([](const Function<T>& function, std::shared_ptr<Policy<T>> policy,
                        const Inputs& inputs, const Inputs& action_inputs,
                        std::optional<size_t> runs, Axes observation, Axes weights, py::array low,
-                       py::array high, uint64_t key, size_t first_run, size_t threads) {
-        std::vector<Key> keys;
-        for (size_t run = 0; run < function.runs; ++run)
-          keys.push_back(Key{key} / (first_run + run));
+                       py::array high, const Streams& streams, size_t threads) {
         const Signature signature{runs, observation, Axes(low.shape(), low.shape() + low.ndim()),
                                   weights, action_inputs.states};
         return std::make_shared<Self>(Subject<T>{function, policy, inputs, action_inputs},
-                                      std::move(keys), threads, signature, low, high);
+                                      to_keys(streams), threads, signature, low, high);
       }))
       .def_property(
           "calls", [](Self& self) { return self.reader.calls; },

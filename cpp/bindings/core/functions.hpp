@@ -8,8 +8,8 @@ namespace eligo {
 /// The core's side of a policy or value function in Python.
 template <class T>
 struct Applier {
-  Applier(Subject<T> subject, std::vector<Key> keys, size_t threads, Signature shapes,
-          py::array least, py::array most)
+  Applier(Subject<T> subject, Keys keys, size_t threads, Signature shapes, py::array least,
+          py::array most)
       : reader(std::move(subject), std::move(keys), threads),
         signature(std::move(shapes)),
         action_type(least.dtype()),

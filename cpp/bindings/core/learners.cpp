@@ -27,7 +27,7 @@ void bind_learners(py::module_& module) {
       .def(py::init([](const std::string& algorithm, std::shared_ptr<Environment<T>> environment,
                        std::shared_ptr<Policy<T>> policy, std::shared_ptr<Basis<T>> actor_basis,
                        std::shared_ptr<Basis<T>> critic_basis, const py::dict& settings,
-                       uint64_t key, size_t threads, const py::function& require_memory) {
+                       const Streams& streams, size_t threads, const py::function& require_memory) {
         const auto numbers = [&](const char* name) { return Array<double>(settings[name]); };
         const auto step_size = [&](const char* name) {
           return StepSizeSettings{to_structs<Schedule, 4>(numbers(name)),
@@ -45,7 +45,7 @@ void bind_learners(py::module_& module) {
                      {},
                      settings["n_step"].cast<size_t>(),
                      settings["discount_gradient"].cast<bool>(),
-                     Key{key}};
+                     to_keys(streams)};
         if (settings.contains("reward_lr")) plan.reward_lr = step_size("reward_lr");
         return with_algorithm<T>(algorithm, [&]<class A>(std::type_identity<A> kind) {
           require_memory(L::bytes(plan, A::needs));

@@ -19,14 +19,14 @@ void bind_policies(py::module_& module) {
   bind_class<Evaluation<T>>(module, "Evaluation")
       .def(py::init([](const Environment<T>& task, const Function<T>& actor,
                        const Policy<T>& policy, std::optional<int64_t> steps, bool deterministic,
-                       uint64_t key, size_t first_run, size_t threads, py::array_t<double> totals) {
+                       const Streams& streams, size_t threads, py::array_t<double> totals) {
              const EvaluationSettings settings{static_cast<size_t>(totals.shape(1)),
-                                               steps.value_or(unlimited), deterministic, Key{key},
-                                               first_run};
+                                               steps.value_or(unlimited), deterministic,
+                                               to_keys(streams)};
              return std::make_shared<Evaluation<T>>(task, actor, policy, settings, threads,
                                                     totals.mutable_data());
            }),
-           py::keep_alive<1, 10>())
+           py::keep_alive<1, 9>())
       .def("endless_run", [](Evaluation<T>& evaluation) { return evaluation.endless_run.load(); })
       .def("work", [](Evaluation<T>& evaluation, int64_t ticks, size_t threads) {
         return without_gil(evaluation.native(), [&] { return evaluation.work(ticks, threads); });
