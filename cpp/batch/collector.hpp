@@ -70,6 +70,8 @@ class Collector : public Runs {
     transfer_batch(run, fields, direction);
   }
 
+  /// The numbers in a row of observations, masks included.
+  size_t observation_size() const { return task_->shape.observation_size; }
   virtual size_t environments() const { return 1; }
   /// The rows of the run's batch if it is full, and otherwise 0.
   virtual size_t rows(size_t run) const = 0;
@@ -97,7 +99,8 @@ class Collector : public Runs {
               Bits lanes) {
     subject.function.basis().compute(rollout.observation(), lanes, worker.work.features);
     const V* outputs = subject.function.read(run, lanes, worker.work);
-    if (lanes & ~bits(worker.policy->observe(outputs))) return !(records_[run].diverged = true);
+    if (lanes & ~bits(worker.policy->observe(outputs, rollout.allowed())))
+      return !(records_[run].diverged = true);
     worker.policy->sample(random, mask<T>(lanes), worker.action.data());
     return true;
   }

@@ -21,7 +21,7 @@ class EpisodeCollector final : public Collector<T> {
   EpisodeCollector(Subject<T> of, std::shared_ptr<const Environment<T>> environment,
                    const Keys& keys)
       : Base(std::move(of), std::move(environment), keys),
-        inputs_(this->subject.inputs.size()),
+        inputs_(this->observation_size()),
         parts_(this->subject.action_inputs.size()),
         stride_(inputs_ + parts_ + 2) {
     runs_.reserve(this->count);

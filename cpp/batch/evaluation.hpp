@@ -69,7 +69,7 @@ class Evaluation {
         rollout.restart(playing);
         whole.actor_.basis().compute(rollout.observation(), playing, work.features);
         const V* outputs = whole.actor_.read(run, playing, work);
-        if (const Bits lost = playing & ~bits(policy->observe(outputs))) {
+        if (const Bits lost = playing & ~bits(policy->observe(outputs, rollout.allowed()))) {
           for_each_lane(
               lost, [&](size_t lane) { finish(lane, std::numeric_limits<double>::quiet_NaN()); });
           continue;

@@ -50,11 +50,15 @@ class Feed {
             const char* what) {
     next(matrix, run, first, inputs.origin.data());
     Mask<T> sound(true);
-    for (size_t i = 0; i < size(); ++i) sound = sound & finite(current_[i]);
-    if (inputs.states) sound = (current_[0] >= T(0)) & (current_[0] < T(inputs.states));
-    // A fraction could be lost in rounding to T, so states given as floats are checked one by one.
-    const bool real = matrix.type == Matrix::Type::float32 || matrix.type == Matrix::Type::float64;
-    if (!(first_lanes(count) & ~bits(sound)) && !(inputs.states && real)) return;
+    // A fraction could be lost in rounding to T, so such states are checked one by one.
+    const bool rounded = matrix.type == Matrix::Type::float64 && sizeof(T) == 4;
+    for (size_t i = 0; i < size(); ++i) {
+      const V x = current_[i];
+      const T states = T(inputs.counts[i]);
+      sound = sound &
+              (states ? (x >= T(0)) & (x < (rounded ? 0 : states)) & (x == floor(x)) : finite(x));
+    }
+    if (!(first_lanes(count) & ~bits(sound))) return;
     for (size_t row = first; row < first + count; ++row) {
       for (size_t i = 0; i < size(); ++i) inputs.encode<T>(matrix(run, row, i), i, what);
     }

@@ -15,7 +15,7 @@ class StepCollector final : public Collector<T> {
                 size_t environments)
       : Base(std::move(of), std::move(environment), keys),
         environments_(environments),
-        inputs_(this->subject.inputs.size()),
+        inputs_(this->observation_size()),
         parts_(this->subject.action_inputs.size()),
         copies_(this->task_->shape.copies),
         runs_(this->count) {

@@ -46,7 +46,7 @@ struct alignas(cache_line) Worker {
         policy(of.policy ? of.policy->another(Use::reading) : nullptr),
         observation(of.inputs.size()),
         action(of.action_inputs.size()),
-        allowed(of.action_inputs.states),
+        allowed(of.action_inputs.choices()),
         results(of.outputs()) {}
 
   /// Reads the rows that are next, and forms their features.
@@ -116,10 +116,18 @@ struct alignas(cache_line) Worker {
   }
 
   void require_allowed_actions() const {
-    for (size_t a = 0; masked && a < allowed.size(); ++a) {
-      for_each_lane(lanes() & bits((action[0] == T(a)) & (allowed[a] == T(0))), [&](size_t lane) {
+    if (!masked) return;
+    for_each_choice([&](size_t k, Mask<T> taken) {
+      for_each_lane(lanes() & bits(taken & (allowed[k] == T(0))), [&](size_t lane) {
         refuse("actions must be allowed by mask, but that of row ", first + lane, " is not");
       });
+    });
+  }
+
+  /// Calls f(k, the lanes whose action takes choice k), for the choices of all parts end to end.
+  void for_each_choice(auto f) const {
+    for (size_t i = 0, k = 0; i < action.size(); ++i) {
+      for (size_t a = 0; a < subject.action_inputs.counts[i]; ++a) f(k++, action[i] == T(a));
     }
   }
 
@@ -140,12 +148,17 @@ struct alignas(cache_line) Worker {
  private:
   void load_mask(const Rows& rows) {
     allowed.next(rows.mask, run, first);
-    Mask<T> some(false), odd(false);
-    for (size_t a = 0; a < allowed.size(); ++a) {
-      some = some | (allowed[a] == T(1));
-      odd = odd | ((allowed[a] != T(1)) & (allowed[a] != T(0)));
+    Mask<T> empty(false), odd(false);
+    const V* flag = allowed.data();
+    for (size_t choices : subject.action_inputs.counts) {
+      Mask<T> some(false);
+      for (; choices > 0; --choices, ++flag) {
+        some = some | (*flag == T(1));
+        odd = odd | ((*flag != T(1)) & (*flag != T(0)));
+      }
+      empty = empty | ~some;
     }
-    for_each_lane(lanes() & bits(odd | ~some), [&](size_t lane) {
+    for_each_lane(lanes() & bits(odd | empty), [&](size_t lane) {
       refuse(bits(odd) & bit(lane) ? "mask must hold only True and False, or 1 and 0"
                                    : "mask must allow at least one action",
              ", and in row ", first + lane, " it does not");

@@ -17,11 +17,13 @@ struct Outcome {
 };
 
 struct EnvironmentShape {
-  size_t observation_size;  ///< A discrete observation is one number: its index.
-  size_t copies;            ///< How many lanes can run at once.
-  int64_t time_limit;       ///< For `Rollout` to apply; `unlimited` if there is none to apply.
-  bool always_ends;         ///< Whether some time limit, this one or its own, ends every episode.
-  bool native;              ///< Whether it may run on any thread, without Python.
+  /// The inputs, of which a discrete one is its index, and then the `masks`.
+  size_t observation_size;
+  size_t copies;       ///< How many lanes can run at once.
+  int64_t time_limit;  ///< For `Rollout` to apply; `unlimited` if there is none to apply.
+  bool always_ends;    ///< Whether some time limit, this one or its own, ends every episode.
+  bool native;         ///< Whether it may run on any thread, without Python.
+  size_t masks = 0;    ///< If masked, a number for each choice: 1 if it is allowed, or 0.
 };
 
 /// The first stage: one copy of an environment per lane. Lanes outside `which` are left untouched.

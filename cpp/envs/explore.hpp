@@ -9,12 +9,13 @@ namespace eligo {
 /// The observations acted on, one per row, in `walks` random walks of `steps` steps each.
 ///
 /// Each part of an action is uniform between `low` and `high`, and rounded down if `discrete`. It
-/// is held for a while, and for longer in later walks: dithering alone stays near the start.
+/// is held for a while, and for longer in later walks: dithering alone stays near the start. One
+/// that is masked gives way to the next that is allowed.
 inline std::vector<double> explore(const Environment<double>& task, const std::vector<double>& low,
                                    const std::vector<double>& high, bool discrete, size_t walks,
                                    size_t steps) {
   using V = Lanes<double>;
-  const size_t inputs = task.shape.observation_size;
+  const size_t inputs = task.shape.observation_size - task.shape.masks;
   Rollout<double> rollout(task);
   Random<double> random;
   Buffer<V> action(low.size());
@@ -39,6 +40,14 @@ inline std::vector<double> explore(const Environment<double>& task, const std::v
       for (size_t i = 0; i < low.size(); ++i) {
         const V drawn = low[i] + (high[i] - low[i]) * random.uniform(which);
         assign(changing, action[i], discrete ? floor(drawn) : drawn);
+      }
+      const V* allowed = rollout.allowed();
+      for (size_t i = 0; allowed && i < low.size(); allowed += static_cast<size_t>(high[i++])) {
+        for_each_lane(lanes, [&](size_t lane) {
+          double& choice = at(action[i], lane);
+          while (!at(allowed[static_cast<size_t>(choice)], lane))
+            choice = std::fmod(choice + 1, high[i]);
+        });
       }
       rollout.count(rollout.step(action.data(), which), which, [](size_t, double, int64_t) {});
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <numeric>
 #include <sstream>
 #include <stdexcept>
 #include <vector>
@@ -20,17 +21,20 @@ namespace eligo {
 /// origin while still in float64, so that a narrow range far from zero survives float32.
 struct Inputs {
   std::vector<double> origin;
-  size_t states = 0;  ///< For a discrete observation; its origin is the first state.
+  /// The values that each discrete input has, of which its origin is the first. 0 for a real one.
+  std::vector<size_t> counts;
 
   size_t size() const { return origin.size(); }
+  size_t choices() const { return std::reduce(counts.begin(), counts.end()); }
 
   template <class T>
   T encode(double value, size_t i, const char* what) const {
     const double input = value - origin[i];
-    if (states) {
+    if (const size_t states = counts[i]) {
       if (!(input >= 0 && input < static_cast<double>(states) && input == std::floor(input))) {
-        refuse(what, " must be a whole number from ", origin[0], " to ",
-               origin[0] + static_cast<double>(states - 1), ", got ", value);
+        refuse(what, " must be a whole number from ", origin[i], " to ",
+               origin[i] + static_cast<double>(states - 1), ", got ", value,
+               size() > 1 ? " for input " + std::to_string(i) : "");
       }
     } else if (!(std::abs(input) <= std::numeric_limits<T>::max())) {
       refuse(what, " must be finite in ", sizeof(T) == 4 ? "float32" : "float64", ", got ", value,

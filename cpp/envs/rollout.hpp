@@ -21,10 +21,17 @@ class Rollout {
 
  public:
   explicit Rollout(const Environment<T>& task)
-      : environment_(task.another()), observation_(task.shape.observation_size) {}
+      : environment_(task.another()),
+        observation_(task.shape.observation_size),
+        inputs_(observation_.size() - task.shape.masks) {}
 
   const EnvironmentShape& shape() const { return environment_->shape; }
   const V* observation() const { return observation_.data(); }
+  /// The masks within an observation, or null if there are none.
+  const V* allowed(const V* observation) const {
+    return inputs_ < observation_.size() ? observation + inputs_ : nullptr;
+  }
+  const V* allowed() const { return allowed(observation()); }
   /// The lanes that may take another step.
   Bits running() const { return running_; }
   Bits between_episodes() const { return between_; }
@@ -143,6 +150,7 @@ class Rollout {
 
   std::unique_ptr<Environment<T>> environment_;
   Buffer<V> observation_;
+  size_t inputs_;
   V countdown_ = V(0);
   alignas(cache_line) std::array<double, width<T>> returns_{};
   std::array<Counts, width<T>> counts_{};

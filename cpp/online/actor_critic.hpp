@@ -40,7 +40,7 @@ class ActorCritic final : public Block<T> {
         unseen |= starting;
       }
       if (unseen) this->look(rollout_.observation(), std::exchange(unseen, 0));
-      step(this->keep_sound(rollout_.running(), policy_->observe(actor_.outputs())));
+      step(this->keep_sound(rollout_.running(), this->observe()));
     }
     return rollout_.running();
   }

@@ -26,7 +26,7 @@ class AllActions final : public Block<T> {
       const Bits starting = rollout_.restart(rollout_.running());
       assign(mask<T>(starting), importance_, V(1));
       if (unseen |= starting) this->look(rollout_.observation(), std::exchange(unseen, 0));
-      step(this->keep_sound(rollout_.running(), policy_->observe(actor_.outputs())));
+      step(this->keep_sound(rollout_.running(), this->observe()));
     }
     return rollout_.running();
   }
@@ -51,7 +51,7 @@ class AllActions final : public Block<T> {
 
     this->turn();
     this->look(rollout_.observation(), lanes);
-    policy_->observe(actor_.outputs());
+    this->observe();
     const V delta =
         fma(only(~outcome.terminated, gamma_), expected_value(), outcome.reward - taken);
     const V critic_step = critic_lr * delta;

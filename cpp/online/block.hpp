@@ -108,6 +108,12 @@ class alignas(cache_line) Block {
     if (second_model_) second_model_->look(observation, lanes);
   }
 
+  /// Sets the policy's distribution from the current outputs, which are those of this observation.
+  Mask<T> observe(const V* observation) {
+    return policy_->observe(actor_.outputs(), rollout_.allowed(observation));
+  }
+  Mask<T> observe() { return observe(rollout_.observation()); }
+
   void advance(V decay, const V* observation, Bits lanes) {
     actor_.model->advance(decay, observation, lanes);
     if (second_model_) second_model_->advance(decay, observation, lanes);

@@ -51,7 +51,7 @@ class NStepActorCritic final : public Block<T> {
         unseen |= starting;
       }
       if (unseen) this->look(rollout_.observation(), std::exchange(unseen, 0));
-      const Bits lanes = keep_sound(busy(), policy_->observe(actor_.outputs()));
+      const Bits lanes = keep_sound(busy(), this->observe());
       take_step(lanes & ~finishing_);
       this->look(rollout_.observation(), lanes);
 
@@ -89,7 +89,7 @@ class NStepActorCritic final : public Block<T> {
 
     this->turn();
     this->look(step, lanes);
-    const Mask<T> distributed = policy_->observe(actor_.outputs());
+    const Mask<T> distributed = this->observe(step);
     const Mask<T> sound =
         this->learn_toward(target, step + rollout_.shape().observation_size, which);
     this->turn();

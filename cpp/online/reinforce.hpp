@@ -34,11 +34,12 @@ class Reinforce final : public Block<T> {
 
   [[gnu::flatten]] bool run(int64_t ticks) override {
     tape_.clear(rollout_.restart(rollout_.running()) & ~tape_.replaying());
-    if (busy()) this->look(tape_.cue(rollout_.observation(), action_.data()), busy());
+    const V* cued = tape_.cue(rollout_.observation(), action_.data());
+    if (busy()) this->look(cued, busy());
     for (; ticks > 0 && busy(); --ticks) {
       // A lane's next episode is made ready while it learns from its last.
       rollout_.restart(rollout_.running());
-      Bits lanes = keep_sound(busy(), policy_->observe(actor_.outputs()));
+      Bits lanes = keep_sound(busy(), this->observe(cued));
       const Mask<T> acting = mask<T>(lanes & ~tape_.replaying());
       const Mask<T> learning = mask<T>(lanes & tape_.replaying());
 

@@ -28,7 +28,7 @@ class alignas(cache_line) Policy {
 
   /// Sets the distribution that the other members speak of. Returns the lanes where there is one.
   /// `allowed` is null, or has a vector per choice that is 0 where that choice is masked.
-  virtual Mask<T> observe(const V* outputs, const V* allowed = nullptr) = 0;
+  virtual Mask<T> observe(const V* outputs, const V* allowed) = 0;
   virtual void sample(Random<T>& random, Mask<T> which, V* action) const = 0;
   virtual void mode(V* action) const = 0;
   /// The action in the environment's units, and as it gets it if `clipped`.

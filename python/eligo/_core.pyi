@@ -18,7 +18,7 @@ def usable_cores() -> int: ...
 def scan(kind: int, *operands_n_axis_checked: object) -> _Array | None: ...
 
 class Inputs:
-    def __init__(self, origin: ArrayLike, states: int, /) -> None: ...
+    def __init__(self, origin: ArrayLike, counts: ArrayLike, /) -> None: ...
 
 class FiniteModel:
     def __init__(
@@ -78,6 +78,7 @@ class Applier:
         action_inputs: Inputs,
         runs: int | None,
         observation: Sequence[int],
+        flatten: Callable[[Any], object] | None,
         weights: Sequence[int],
         low: _Array,
         high: _Array,
@@ -208,14 +209,15 @@ class Kernels:
     def native_environment(
         self, dynamics: str, arguments: Arguments, time_limit: int | None, /
     ) -> Environment: ...
+    def masked(self, inner: Environment, table: _Array, /) -> Environment: ...
     def python_environment(
         self,
         make: Callable[[], object],
         inputs: Inputs,
-        shape: Sequence[int],
-        first_action: int | None,
+        leaves: list[Any],
         low: _Array,
         high: _Array,
+        masked: bool,
         has_time_limit: bool,
         /,
     ) -> Environment: ...
@@ -248,6 +250,7 @@ class Kernels:
         /,
     ) -> Basis: ...
     def softmax(self, actions: int, centred: bool, /) -> Policy: ...
+    def factored(self, counts: _Array, /) -> Policy: ...
     def gaussian(self, ranges: _Floats, /) -> Policy: ...
     def function_bytes(self, basis: Basis, outputs: int, runs: int, /) -> float: ...
     def fit(

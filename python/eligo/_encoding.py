@@ -59,12 +59,11 @@ class Encoding:
         self.ranges: dict[Features, Ranges | None] = {f: r or self.found for f, r in given.items()}
         first = next(iter(self.ranges.values()), None)
         origin = np.zeros(observations.size)
-        if observations.states:
-            origin = observations.low
-        elif recentre and first and observations.space.dtype != np.float32:
+        if recentre and first and observations.finer_than_float32:
             origin = first.middle
+        origin = np.where(observations.counts, observations.low, origin)
         self._origin = origin if origin.any() else None
-        self.inputs = core.Inputs(origin, observations.states)
+        self.inputs = core.Inputs(origin, observations.counts)
         self.bases = {
             f: f._build(_Setting(self.kernels, observations, origin, self.ranges.get(f)))
             for f in dict.fromkeys(all_features)
@@ -72,9 +71,9 @@ class Encoding:
 
     def decode(self, inputs: NDArray[Any]) -> NDArray[Any]:
         """From rows of the core's inputs to rows of observations."""
-        observations = inputs.astype(np.int64) if self.observations.states else inputs
+        observations = inputs.astype(np.int64) if self.observations.discrete else inputs
         if self._origin is None:
             return observations
         return observations + self._origin.astype(
-            np.int64 if self.observations.states else np.float64
+            np.int64 if self.observations.discrete else np.float64
         )

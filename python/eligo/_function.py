@@ -60,7 +60,7 @@ class Function:
         runs = _checks.optional_integer("runs", runs)
         observations = Observations(observation_space)
         features = default_features(observations) if features is None else features
-        _encoding.checked("features", features, observations, actions.choices if actions else 0)
+        _encoding.checked("features", features, observations, actions.single if actions else 0)
         encoding = Encoding(
             observations,
             [features],
@@ -117,9 +117,10 @@ class Function:
             function,
             self._kind,
             encoding.inputs,
-            core.Inputs(origin, actions.choices if actions else 0),
+            core.Inputs(origin, actions.counts if actions else []),
             home.runs,
             encoding.observations.shape,
+            encoding.observations.flatten if encoding.observations.nested else None,
             self._each,
             low,
             high,

@@ -57,7 +57,7 @@ def found(observations: Observations, seen: Floats) -> Ranges:
     kept = (observations.low - slack <= least) & (most <= observations.high + slack)
     # An input that never moved says nothing against its bounds.
     believed = kept & np.isfinite(declared_span)
-    believed &= (declared_span <= FAR_TOO_WIDE * span) | (span == 0)
+    believed &= (declared_span <= FAR_TOO_WIDE * span) | (span == 0) | (observations.counts > 0)
     reach = np.where(span > 0, span / 2, np.maximum(abs(most), 1))
     middle = least / 2 + most / 2
     return Ranges(

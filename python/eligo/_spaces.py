@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium import Space
-from gymnasium.spaces import Box, Discrete
+from gymnasium import Space, spaces
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from numpy.typing import NDArray
 
+from eligo import _checks
 from eligo._checks import Floats
 
 # The core holds an index as a float32, which counts exactly up to here.
@@ -18,54 +22,126 @@ MOST_CHOICES = 2**24
 _UNBOUNDED = 1e15
 
 
-def _check(name: str, space: object) -> None:
-    if not isinstance(space, Box | Discrete):
-        raise TypeError(
-            f"{name} must be Discrete or Box, got {space!r}; "
-            "a Gymnasium wrapper such as FlattenObservation can convert it"
-        )
-    if isinstance(space, Discrete) and space.n > MOST_CHOICES:
-        raise ValueError(f"{name} may have at most {MOST_CHOICES:,} values, got {space!r}")
-    if isinstance(space, Box) and 0 in space.shape:
+_ARRAYS = (Box, Discrete, MultiDiscrete, MultiBinary)
+
+
+def _describe(name: str, space: Space[Any]) -> tuple[Floats, Floats, NDArray[np.int64]]:
+    """For each number of an array: its bounds, infinite where it has no real one, and the count of
+    its values, or 0 if it is real."""
+    if 0 in (space.shape or ()):
         raise ValueError(f"{name} must not be empty, got {space!r}")
+    if isinstance(space, Box):
+        low, high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
+        low[low <= -_UNBOUNDED], high[high >= _UNBOUNDED] = -np.inf, np.inf
+        return low, high, np.zeros(len(low), np.int64)
+    if isinstance(space, MultiBinary):
+        space = MultiDiscrete(np.full(space.shape, 2))
+    assert isinstance(space, Discrete | MultiDiscrete)
+    counts = np.ravel(space.n if isinstance(space, Discrete) else space.nvec).astype(np.int64)
+    if counts.max() > MOST_CHOICES:
+        raise ValueError(f"{name} may have at most {MOST_CHOICES:,} values, got {space!r}")
+    low = np.ravel(space.start).astype(np.float64)
+    return low, low + counts - 1, counts
 
 
-def _bounds(space: Space[Any]) -> tuple[Floats, Floats]:
-    """Flat, and infinite where the space has no real bound."""
-    if isinstance(space, Discrete):
-        return np.array([float(space.start)]), np.array([float(space.start) + int(space.n) - 1])
-    assert isinstance(space, Box)
-    low, high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
-    return np.where(low > -_UNBOUNDED, low, -np.inf), np.where(high < _UNBOUNDED, high, np.inf)
+@dataclass(frozen=True)
+class Leaf:
+    """One array within an observation. Each step of the path to it is a key, or a function."""
+
+    space: Space[Any]
+    path: tuple[Any, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.space.shape or ()
+
+    @property
+    def name(self) -> str:
+        return "".join(f"[{key!r}]" for key in self.path if not callable(key))
+
+
+def _leaves(space: object, path: tuple[Any, ...] = ()) -> Iterator[Leaf]:
+    if isinstance(space, _ARRAYS):
+        yield Leaf(space, path)
+    elif isinstance(space, spaces.Dict | spaces.Tuple) and len(space):
+        for key in space.keys() if isinstance(space, spaces.Dict) else range(len(space)):
+            yield from _leaves(space[key], (*path, key))  # type: ignore[index]
+    elif isinstance(space, spaces.Text | spaces.OneOf) and space.is_np_flattenable:
+        yield Leaf(spaces.flatten_space(space), (*path, partial(spaces.flatten, space)))
+    else:
+        raise TypeError(
+            "observation_space must be a Gymnasium space that can be flattened to a fixed number "
+            f"of inputs, but {space!r} cannot; an ObservationWrapper can convert it"
+        )
 
 
 class Observations:
-    """An observation space, as a flat row of inputs."""
+    """An observation space, as a flat row of inputs. A discrete input is one number, its value."""
 
     def __init__(self, space: Space[Any]) -> None:
-        _check("observation_space", space)
-        self.space = space
-        self.shape: tuple[int, ...] = space.shape or ()
-        self.size = math.prod(self.shape)
+        self.space, self.leaves = space, list(_leaves(space))
+        described = [_describe("observation_space", leaf.space) for leaf in self.leaves]
+        self.low, self.high, self.counts = map(np.concatenate, zip(*described, strict=True))
+        self.size = len(self.low)
+        self.nested = not isinstance(space, _ARRAYS)
+        self.shape = (self.size,) if self.nested else self.leaves[0].shape
+        self.discrete = bool(self.counts.all())
         self.states = int(space.n) if isinstance(space, Discrete) else 0
-        self.low, self.high = _bounds(space)
+        boxes = [leaf.space for leaf in self.leaves if isinstance(leaf.space, Box)]
+        self.finer_than_float32 = any(box.dtype != np.float32 for box in boxes)
+
+    def flatten(self, obs: Any) -> Any:
+        """A nested observation as a row. A batch is a list of them, or one whose arrays have more
+        axes in front, as a vector environment gives. Rows stay as they are."""
+        keyed = isinstance(self.space, spaces.Dict)
+        if isinstance(obs, list) and obs and (keyed or isinstance(obs[0], tuple | str)):
+            return [self.flatten(each) for each in obs]
+        if not isinstance(obs, Mapping | tuple | str):
+            return obs
+        arrays = [self._part(obs, leaf) for leaf in self.leaves]
+        if len(batches := {array.shape[:-1] for array in arrays}) > 1:
+            raise ValueError(f"the parts of obs must have one batch shape, got {sorted(batches)}")
+        return np.concatenate(arrays, axis=-1)
+
+    def _part(self, obs: Any, leaf: Leaf) -> NDArray[Any]:
+        part = obs
+        try:
+            for key in leaf.path:
+                part = key(part) if callable(key) else part[key]
+        except (LookupError, TypeError):
+            raise ValueError(f"obs must have a part {leaf.name}, got {_checks.show(obs)}") from None
+        array = _checks.real_array(f"obs{leaf.name}", part)
+        batch = array.shape[: max(0, array.ndim - len(leaf.shape))]
+        if array.shape != batch + leaf.shape:
+            raise ValueError(f"obs{leaf.name} must end in shape {leaf.shape}, got {array.shape}")
+        return array.reshape(*batch, math.prod(leaf.shape))
 
 
 class Actions:
-    """An action space: a choice among `choices`, or else a flat row of real numbers."""
+    """An action space, as a flat row of parts: either all real, or each a choice among `counts`."""
 
     def __init__(self, space: Space[Any]) -> None:
-        _check("action_space", space)
+        if not isinstance(space, _ARRAYS):
+            raise TypeError(
+                f"action_space must be Discrete, MultiDiscrete, MultiBinary or Box, got {space!r}; "
+                "an ActionWrapper can convert it"
+            )
         assert space.dtype is not None
         if isinstance(space, Box) and space.dtype.kind != "f":
-            raise TypeError(f"a Box action_space must hold floats, got {space!r}; use Discrete")
-        self.space = space
+            raise TypeError(
+                f"a Box action_space must hold floats, got {space!r}; use Discrete or MultiDiscrete"
+            )
+        self.space: Space[Any] = space
         self.dtype = space.dtype
         self.shape: tuple[int, ...] = space.shape or ()
         self.size = math.prod(self.shape)
-        self.choices = int(space.n) if isinstance(space, Discrete) else 0
-        self.first = int(space.start) if isinstance(space, Discrete) else None
-        self.low, self.high = _bounds(space)
+        self.low, self.high, self.counts = _describe("action_space", space)
+        self.choices = int(self.counts.sum())
+        """Of all the parts together."""
+        self.single = self.choices if isinstance(space, Discrete) else 0
+        """The same if the space is `Discrete`, and otherwise 0."""
+        self.first = self.low.astype(np.int64) if self.choices and self.low.any() else None
+        """Each part's first choice, unless all are 0."""
 
     def bounds(self) -> tuple[NDArray[Any], NDArray[Any]]:
         """In the shape and dtype of an action."""

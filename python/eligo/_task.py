@@ -66,7 +66,13 @@ def require_ends(endless: list[int], runs: int | None) -> None:
 class Task:
     """An environment's spaces, and a source of copies of it."""
 
-    def __init__(self, env: EnvLike, env_kwargs: Mapping[str, Any] | None, runs: int = 1) -> None:
+    def __init__(
+        self,
+        env: EnvLike,
+        env_kwargs: Mapping[str, Any] | None,
+        runs: int = 1,
+        masked: bool = False,
+    ) -> None:
         by_id = isinstance(env, str | EnvSpec | FiniteSource)
         if env_kwargs is not None and not isinstance(env_kwargs, Mapping):
             raise TypeError(f"env_kwargs must be a dict, got {_checks.show(env_kwargs)}")
@@ -77,6 +83,8 @@ class Task:
                 f"env is one environment, but {runs} are needed: "
                 "pass a function that makes one, such as lambda: gymnasium.make(...)"
             )
+        if not (by_id or isinstance(env, gymnasium.Env | type)):
+            _refuse_old_gym(env)
         if not (by_id or isinstance(env, gymnasium.Env) or callable(env)):
             raise TypeError(
                 "env must be a Gymnasium id, a FiniteMDP, a gymnasium.Env or a function for one, "
@@ -90,11 +98,17 @@ class Task:
         self.actions = Actions(self.first.action_space)
         twin = find_twin(env, self.first) if by_id else None
         self.twin = twin if isinstance(twin, _twins.Twin) else None
+        self.masked = _checks.switch("masked", masked)
         self.name = (
             self.first.spec.id
             if self.first.spec
             else type(env if by_id else self.first.unwrapped).__name__
         )
+        if masked and not self.actions.choices:
+            raise ValueError(f"masked=True needs discrete actions, got {self.actions.space!r}")
+        self._masks = _twins.action_masks(self.first) if masked and self.twin else None
+        if masked and self.twin and self._masks is None:
+            raise ValueError(f"masked=True needs action masks, and {self.name} has none")
 
     def another(self) -> Env:
         """A new copy of the environment."""
@@ -111,6 +125,7 @@ class Task:
                 ) from error
         env = source()
         if not isinstance(env, gymnasium.Env):
+            _refuse_old_gym(env)
             raise TypeError(f"the env function must return a gymnasium.Env, got {env!r}")
         if id(env.unwrapped) in self._made:
             raise ValueError(
@@ -125,23 +140,25 @@ class Task:
         """The core's environment. Unless it is native, it calls `supply` for each copy."""
         if self.twin:
             twin = self.twin
-            return kernels.native_environment(twin.kind.dynamics, twin.arguments(), twin.time_limit)
-        actions = self.actions
-        low, high = actions.bounds()
+            native = kernels.native_environment(
+                twin.kind.dynamics, twin.arguments(), twin.time_limit
+            )
+            return native if self._masks is None else kernels.masked(native, self._masks)
+        low, high = self.actions.bounds()
         limited = _has_time_limit(self.first)
         return kernels.python_environment(
-            supply, inputs, self.observations.shape, actions.first, low, high, limited
+            supply, inputs, self.observations.leaves, low, high, self.masked, limited
         )
 
     def find_ranges(self) -> _ranges.Ranges:
         """The ranges of the inputs, from a few random walks that are the same for every seed."""
         observations, actions = self.observations, self.actions
         if actions.choices:
-            low, high = np.zeros(1), np.array([float(actions.choices)])
+            low, high = np.zeros(actions.size), actions.counts.astype(np.float64)
         else:
             centre, radius, least, most = actions.ranges().T
             low, high = np.maximum(centre - radius, least), np.minimum(centre + radius, most)
-        inputs = core.Inputs(np.zeros(observations.size), 0)
+        inputs = core.Inputs(np.zeros(observations.size), np.zeros(observations.size))
         environment = self.for_core(core.float64, inputs, lambda: self.first)
         seen = core.float64.explore(
             environment, low, high, bool(actions.choices), WALKS, WALK_STEPS
@@ -158,6 +175,14 @@ class Task:
     def is_given(self, env: Env) -> bool:
         """Whether it is the caller's own object, and so the caller's to close."""
         return env is self._source
+
+
+def _refuse_old_gym(env: object) -> None:
+    if hasattr(env, "step") and hasattr(env, "reset"):
+        raise TypeError(
+            f"env must be a gymnasium.Env, but {_checks.show(env)} is not: subclass that or, if it "
+            "has the old Gym interface, wrap it with the shimmy package"
+        )
 
 
 def _has_time_limit(env: Env) -> bool:

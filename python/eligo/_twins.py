@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from numpy.typing import NDArray
 
 from eligo._finite import Outcomes
 from eligo._simd import core
@@ -86,6 +87,14 @@ def find(env: gymnasium.Env[Any, Any]) -> Twin | str:
 
 def of_model(outcomes: Outcomes, time_limit: int | None, kind: Kind = _MODEL) -> Twin:
     return Twin(kind, {}, outcomes.for_core(), time_limit, bool(outcomes.terminated.any()))
+
+
+def action_masks(env: gymnasium.Env[Any, Any]) -> NDArray[np.int8] | None:
+    """`[states, actions]`, for a twin that has masks."""
+    if not (mask_of := getattr(env.unwrapped, "action_mask", None)):
+        return None
+    states = range(int(env.observation_space.n))  # type: ignore[attr-defined]
+    return np.array([mask_of(state) for state in states])
 
 
 def _number(env_id: str, name: str, value: object) -> float:

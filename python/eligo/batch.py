@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Array = NDArray[Any]
 # In the order of the core's `BatchView`.
-_READ = ("obs", "actions", "masks", "rewards", "terminated", "truncated", "log_probs", "valid")
+READ = ("obs", "actions", "masks", "rewards", "terminated", "truncated", "log_probs", "valid")
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -32,7 +32,7 @@ class Batch:
         next_obs: The observation that the step reached, before any reset.
         actions: As they were sampled: a Gaussian's are not clipped.
         log_probs: Of the actions, under the policy that took them.
-        masks: The actions that were allowed, or None.
+        masks, next_masks: The actions that were allowed at `obs` and at `next_obs`, or None.
         start_steps: How far each environment was into its episode at first: `[..., 1, N]`.
         whole_episodes: False if an episode is known to reach beyond either end of the batch.
 
@@ -49,6 +49,7 @@ class Batch:
     truncated: NDArray[np.bool_]
     log_probs: Array
     masks: NDArray[np.bool_] | None
+    next_masks: NDArray[np.bool_] | None
     valid: NDArray[np.bool_]
     start_steps: NDArray[np.int64]
     whole_episodes: bool
@@ -66,6 +67,7 @@ class Batch:
         valid: ArrayLike | None = None,
         start_steps: ArrayLike = 0,
         whole_episodes: bool = True,
+        next_masks: ArrayLike | None = None,
     ) -> None:
         shape = _checks.real_array("rewards", rewards).shape
         if len(shape) not in (2, 3):
@@ -81,7 +83,7 @@ class Batch:
         def flags(name: str, value: ArrayLike | None, default: bool = False) -> Array:
             if value is None:
                 return np.full(shape, default)
-            return _checks.flags(name, take(name, value, name == "masks")).astype(bool)
+            return _checks.flags(name, take(name, value, name.endswith("masks"))).astype(bool)
 
         starts = _checks.reals("start_steps", start_steps, 0)
         first_row = (*shape[:-2], 1, shape[-1])
@@ -97,13 +99,14 @@ class Batch:
             truncated=flags("truncated", truncated),
             log_probs=None if log_probs is None else take("log_probs", log_probs),
             masks=None if masks is None else flags("masks", masks),
+            next_masks=None if next_masks is None else flags("next_masks", next_masks),
             valid=flags("valid", valid, True),
             start_steps=starts.astype(np.int64),
         )
         valid = self.valid
         _checks.within("rewards", self.rewards[valid], -math.inf, math.inf)
         self.rewards[~valid] = 0
-        for array in (self.obs, self.next_obs, self.actions, self.masks):
+        for array in (self.obs, self.next_obs, self.actions, self.masks, self.next_masks):
             if array is not None and valid.any() and not valid.all():
                 array[~valid] = array[np.unravel_index(valid.argmax(), shape)]
         followed = np.append(valid[..., 1:, :], np.zeros_like(valid[..., :1, :]), axis=-2)
@@ -146,7 +149,7 @@ class Batch:
     @cached_property
     def _views(self) -> tuple[Array | None, ...]:
         return tuple(
-            None if (a := getattr(self, name)) is None else self._matrix(a) for name in _READ
+            None if (a := getattr(self, name)) is None else self._matrix(a) for name in READ
         )
 
     def _views_for(self, function: Function) -> tuple[Array | None, ...]:

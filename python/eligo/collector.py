@@ -11,7 +11,7 @@ import numpy as np
 from eligo import _checks, _chunks, _memory, _task
 from eligo._simd import core
 from eligo._task import EnvLike, Supply, Task
-from eligo.batch import Array, Batch
+from eligo.batch import READ, Batch
 from eligo.policies import Policy
 
 NO_LIMIT = 2**63
@@ -37,6 +37,7 @@ class Collector:
         *,
         num_envs: int = 1,
         env_kwargs: Mapping[str, Any] | None = None,
+        masked: bool = False,
         seed: int | None = None,
     ) -> None:
         if not isinstance(policy, Policy):
@@ -45,12 +46,11 @@ class Collector:
             )
         self.policy, self.seed = policy, _checks.seed(seed)
         self.num_envs = _checks.integer("num_envs", num_envs)
-        self._task = task = Task(env, env_kwargs, (policy.runs or 1) * self.num_envs)
+        self._task = task = Task(env, env_kwargs, (policy.runs or 1) * self.num_envs, masked)
         own, theirs = policy._home.encoding.observations, task.observations
         if (
-            (own.shape, own.states, own.space.dtype)
-            != (theirs.shape, theirs.states, theirs.space.dtype)
-            or (own.states and own.space != theirs.space)
+            (own.shape, own.space.dtype) != (theirs.shape, theirs.space.dtype)
+            or ((own.nested or own.discrete or theirs.discrete) and own.space != theirs.space)
             or policy._actions.space != task.actions.space
         ):
             raise ValueError(
@@ -136,33 +136,31 @@ def take(runs: core.Collector, policy: Policy, num_envs: int) -> Batch | None:
     obs, actions, rewards, next_obs, terminated, truncated, log_probs, valid, starts, whole = taken
     encoding, space = policy._home.encoding, policy._actions
     shape: tuple[int, ...] = (len(obs), -1, num_envs) if policy.runs else (-1, num_envs)
-    obs, next_obs = encoding.decode(obs), encoding.decode(next_obs)
-    if space.first is not None:
+    inputs, masks, next_masks = encoding.observations.size, None, None
+    if obs.shape[-1] > inputs:
+        masks, next_masks = ((each[..., inputs:] != 0) | ~valid for each in (obs, next_obs))
+        obs, next_obs = obs[..., :inputs].copy(), next_obs[..., :inputs].copy()
+    if space.choices:
         actions = actions.astype(np.int64)
-        if space.first:
+        if space.first is not None:
             actions += space.first
-    views: tuple[Array | None, ...] = (
-        obs,
-        actions,
-        None,
-        rewards,
-        terminated,
-        truncated,
-        log_probs,
-        valid,
-    )
-    each = shape + encoding.observations.shape
+    flat = {
+        "obs": encoding.decode(obs),
+        "actions": actions,
+        "rewards": rewards,
+        "next_obs": encoding.decode(next_obs),
+        "terminated": terminated,
+        "truncated": truncated,
+        "log_probs": log_probs,
+        "masks": masks,
+        "next_masks": next_masks,
+        "valid": valid,
+    }
+    each = dict.fromkeys(("obs", "next_obs"), encoding.observations.shape)
+    each |= {"actions": space.shape, "masks": (space.choices,), "next_masks": (space.choices,)}
     return Batch._trusted(
-        obs=obs.reshape(each),
-        actions=actions.reshape(shape + space.shape),
-        rewards=rewards.reshape(shape),
-        next_obs=next_obs.reshape(each),
-        terminated=terminated.reshape(shape),
-        truncated=truncated.reshape(shape),
-        log_probs=log_probs.reshape(shape),
-        masks=None,
-        valid=valid.reshape(shape),
+        **{k: None if v is None else v.reshape(shape + each.get(k, ())) for k, v in flat.items()},
         start_steps=starts if policy.runs else starts[0],
         whole_episodes=whole,
-        _views=views,
+        _views=tuple(map(flat.get, READ)),
     )

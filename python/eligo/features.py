@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -108,13 +109,30 @@ class Identity(Features):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class OneHot(Features):
-    """One feature for each state of a `Discrete` observation: the tabular case."""
+    """One feature for each state of a discrete observation: the tabular case.
+
+    Where it has several parts, a state is a value of each, with the last varying fastest.
+    """
 
     def _size(self, observations: Observations) -> int:
-        return self._states(observations)
+        return (
+            _product(observations.counts) if observations.discrete else self._states(observations)
+        )
 
     def _build(self, setting: _Setting) -> core.Basis:
-        return setting.kernels.one_hot(setting.observations.states)
+        observations = setting.observations
+        if observations.states:
+            return setting.kernels.one_hot(observations.states)
+        cells = _cells_of_states(observations).for_core(setting.origin)
+        return setting.kernels.aggregate(
+            observations.counts.tolist(), self._size(observations), cells
+        )
+
+
+def _cells_of_states(observations: Observations) -> Ranges:
+    """Ranges in which cells hold equally many values of discrete inputs."""
+    soft = np.zeros(observations.size, bool)
+    return Ranges(observations.low - 0.5, observations.high + 0.5, soft)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -190,7 +208,7 @@ class _Scaled(Features):
 
     def _given_ranges(self, observations: Observations) -> Ranges | None:
         if self.low is None:
-            return _ranges.declared(observations) if observations.states else None
+            return _ranges.declared(observations) if observations.discrete else None
         low, high = (
             _per_input("low", self.low, observations),
             _per_input("high", self.high, observations),
@@ -216,7 +234,7 @@ def _bins(bins: ArrayLike) -> int | tuple[int, ...]:
     return tuple(_checks.integer("bins", b, 1, 2**16) for b in np.ravel(bins).tolist())
 
 
-def _product(counts: Floats) -> int:
+def _product(counts: NDArray[Any]) -> int:
     """Their product, or some number far past every limit."""
     return math.prod(int(count) for count in counts[counts > 1][:128])
 
@@ -286,8 +304,8 @@ class _Grid(_Scaled):
         return [int(count) for count in _per_input("bins", self.bins, observations)]
 
     def _given_ranges(self, observations: Observations) -> Ranges | None:
-        if self.low is None and observations.states:  # so that cells hold equally many states
-            return Ranges(observations.low - 0.5, observations.high + 0.5, np.zeros(1, bool))
+        if self.low is None and observations.discrete:
+            return _cells_of_states(observations)
         return super()._given_ranges(observations)
 
 
@@ -391,7 +409,7 @@ def _scrambled(rows: int, columns: int) -> NDArray[np.uint64]:
 
 def default_features(observations: Observations) -> Features:
     """A choice that follows from the observation space alone."""
-    if observations.states:
+    if observations.states or (observations.discrete and _product(observations.counts) <= 4096):
         return OneHot()
     inputs = observations.size
     if inputs <= 6:

@@ -62,6 +62,7 @@ class Learner(ABC):
         critic_features: Features | None,
         critic: Literal["values", "action values"] | None,
         critic_lr: object,
+        masked: bool,
         runs: int | None,
         seed: int | None,
         threads: int | None,
@@ -74,15 +75,15 @@ class Learner(ABC):
         self._seed = _checks.seed(seed)
         self._threads = _checks.threads(threads)
         precision = _checks.precision(dtype)
-        self._task = task = Task(env, env_kwargs, (runs or 1) * self._copies)
+        self._task = task = Task(env, env_kwargs, (runs or 1) * self._copies, masked)
         observations = task.observations
         self._features = features = _encoding.checked(
             "features",
             self._default_features(observations) if features is None else features,
             observations,
-            task.actions.choices,
+            task.actions.single,
         )
-        choices = task.actions.choices if critic == "action values" else 0
+        choices = task.actions.single if critic == "action values" else 0
         if critic == "action values" and not choices:
             raise TypeError(
                 f"{type(self).__name__} needs Discrete actions, got {task.actions.space!r}"
@@ -261,7 +262,7 @@ class Learner(ABC):
 
     def predict(
         self,
-        obs: ArrayLike,
+        obs: Any,
         *,
         deterministic: bool = False,
         mask: ArrayLike | None = None,
@@ -278,6 +279,8 @@ class Learner(ABC):
         >>> agent.predict([1.0, 0.0, 0.0], deterministic=True)
         array([0.], dtype=float32)
         """
+        if mask is None and self._task.masked:
+            raise ValueError("this learner has masked=True, so predict needs mask=")
         with self._lock:
             return self.actor._applier.act(obs, mask, per_run, deterministic, True)
 
@@ -314,6 +317,7 @@ class Learner(ABC):
         if self._critic_features not in (None, self._features):
             parts.append(f"critic_features={self._critic_features!r}")
         parts += self._describe_settings()
+        parts += ["masked=True"] * self._task.masked
         if self._runs:
             parts.append(f"runs={self._runs}")
         made = f"{type(self).__name__}({', '.join(parts)}, seed={self._seed})"

@@ -121,6 +121,7 @@ class ActorCritic(_Online):
         critic_lr: The same for α_w.
         entropy: The weight β of an entropy bonus.
         discount_gradient: Whether to weight step t by γ^t, as the book's boxed algorithm does.
+        masked: Whether to keep to the actions that the environment's mask allows.
         runs: The number of independent runs. Left out, there is one, and no axis of runs.
         seed: Run k depends only on its settings, the seed and k. Left out, one is drawn.
         threads: The default is every core that the process may use.
@@ -151,6 +152,7 @@ class ActorCritic(_Online):
         critic_lr: StepSize | None = None,
         entropy: ArrayLike = 0.0,
         discount_gradient: bool = False,
+        masked: bool = False,
         runs: int | None = None,
         seed: int | None = None,
         threads: int | None = None,
@@ -184,6 +186,7 @@ class ActorCritic(_Online):
             critic_features=critic_features,
             critic="values",
             critic_lr=critic_lr,
+            masked=masked,
             runs=runs,
             seed=seed,
             threads=threads,
@@ -215,6 +218,7 @@ class AllActions(_Online):
         critic_lr: StepSize | None = None,
         entropy: ArrayLike = 0.0,
         discount_gradient: bool = False,
+        masked: bool = False,
         runs: int | None = None,
         seed: int | None = None,
         threads: int | None = None,
@@ -232,6 +236,7 @@ class AllActions(_Online):
             critic_features=critic_features,
             critic="action values",
             critic_lr=critic_lr,
+            masked=masked,
             runs=runs,
             seed=seed,
             threads=threads,
@@ -242,7 +247,7 @@ class AllActions(_Online):
         # Its gradient is only as good as the differences between action values, which the edges
         # of tiles would swamp.
         orders = {1: 15, 2: 9, 3: 5, 4: 3, 5: 2, 6: 2}
-        if observations.states or observations.size not in orders:
+        if observations.discrete or observations.size not in orders:
             return super()._default_features(observations)
         return Fourier(orders[observations.size])
 
@@ -273,6 +278,7 @@ class Reinforce(_Online):
         critic_lr: StepSize | None = None,
         entropy: ArrayLike = 0.0,
         discount_gradient: bool = False,
+        masked: bool = False,
         runs: int | None = None,
         seed: int | None = None,
         threads: int | None = None,
@@ -291,6 +297,7 @@ class Reinforce(_Online):
             critic_features=critic_features,
             critic="values" if baseline else None,
             critic_lr=critic_lr,
+            masked=masked,
             runs=runs,
             seed=seed,
             threads=threads,

@@ -39,8 +39,8 @@ class Policy(Function):
         actions = Actions(action_space)
         if bool(actions.choices) != self._discrete:
             raise TypeError(
-                "action_space must be Discrete for SoftmaxPolicy and a Box for GaussianPolicy, "
-                f"got {action_space!r} for {type(self).__name__}"
+                "action_space must be Discrete or MultiDiscrete for SoftmaxPolicy and a Box for "
+                f"GaussianPolicy, got {action_space!r} for {type(self).__name__}"
             )
         self._create(observation_space, actions, features, runs, seed, threads, dtype)
 
@@ -266,5 +266,7 @@ def policy_kind(
     """With `centre`, a softmax stores one row fewer where it can."""
     if not actions.choices:
         return encoding.kernels.gaussian(actions.ranges())
+    if not actions.single:
+        return encoding.kernels.factored(actions.counts)
     centre = centre and actions.choices > 1 and not features._actions(encoding.observations)
     return encoding.kernels.softmax(actions.choices, centre)

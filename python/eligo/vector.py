@@ -94,10 +94,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
         self._seed(int.from_bytes(os.urandom(15)), np.arange(num_envs))
         self._all = np.ones(num_envs, bool)
         self._reports = twin.kind.first_prob is not None
-        self._action_masks = None
-        if mask_of := getattr(model.unwrapped, "action_mask", None):
-            states = range(int(model.observation_space.n))  # type: ignore[attr-defined]
-            self._action_masks = np.array([mask_of(state) for state in states])
+        self._action_masks = _twins.action_masks(model)
 
     def reset(
         self,

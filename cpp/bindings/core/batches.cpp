@@ -48,7 +48,7 @@ py::object take(Collector<T>& collector) {
   size_t rows = 0;
   for (size_t run = 0; run < collector.count; ++run) rows = std::max(rows, collector.rows(run));
   if (rows == 0) return py::none();
-  const size_t runs = collector.count, inputs = collector.subject.inputs.size();
+  const size_t runs = collector.count, inputs = collector.observation_size();
   const size_t parts = collector.subject.action_inputs.size();
   Array<T> obs = empty<T>({runs, rows, inputs}), next_obs = empty<T>({runs, rows, inputs});
   Array<T> actions = empty<T>({runs, rows, parts}), rewards = empty<T>({runs, rows, 1});

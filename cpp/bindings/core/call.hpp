@@ -12,6 +12,7 @@ struct Signature {
   std::optional<size_t> runs;
   Axes observation, action, weights;
   size_t choices;
+  py::object flatten;  ///< None, or what turns observations of several parts into rows.
 };
 
 /// The arguments of one call. The observations set the shape of its batch, which the others follow.
@@ -21,7 +22,8 @@ class Call {
  public:
   Call(const Signature& signature, py::handle obs, py::handle per_run) : signature_(signature) {
     per_run_ = to_switch("per_run", per_run) && signature.runs;
-    py::array array = real_array("obs", obs);
+    py::array array = signature.flatten.is_none() ? real_array("obs", obs)
+                                                  : real_array("obs", signature.flatten(obs));
     const Span shape = shape_of(array), each = signature.observation;
     if (shape.size() < each.size() || !std::ranges::equal(shape.last(each.size()), each)) {
       refuse("obs must have shape ", show(each), ", or end in it for a batch, got ", show(shape));
@@ -48,7 +50,7 @@ class Call {
 
   void take_mask(py::handle mask) {
     if (mask.is_none()) return;
-    if (!signature_.choices) refuse("mask is only for Discrete actions");
+    if (!signature_.choices) refuse("mask is only for Discrete and MultiDiscrete actions");
     rows.mask = take("mask", mask, {&signature_.choices, 1}, true);
   }
 

@@ -1,6 +1,7 @@
 #include "bindings/core/bindings.hpp"
 #include "bindings/core/python_environment.hpp"
 #include "envs/explore.hpp"
+#include "envs/masked.hpp"
 #include "envs/native.hpp"
 #include "envs/registry.hpp"
 
@@ -18,14 +19,24 @@ void bind_environments(py::module_& module) {
     });
   });
 
-  module.def(
-      "python_environment",
-      [](py::function make, const Inputs& inputs, std::vector<py::ssize_t> observation_shape,
-         std::optional<int64_t> first_action, py::array low, py::array high,
-         bool has_time_limit) -> Shared {
-        return std::make_shared<PythonEnvironment<T>>(std::make_shared<PythonTask>(
-            PythonTask{make, inputs, observation_shape, first_action, low, high, has_time_limit}));
-      });
+  module.def("masked", [](const Environment<T>& inner, const Array<T>& table) -> Shared {
+    return std::make_shared<Masked<T>>(
+        inner.another(), std::make_shared<std::vector<T>>(to_vector(table)), table.shape(1));
+  });
+
+  module.def("python_environment",
+             [](py::function make, const Inputs& inputs, const py::list& leaves, py::array low,
+                py::array high, bool masked, bool has_time_limit) -> Shared {
+               PythonTask task{make, inputs, {}, {low, high}, {}, has_time_limit};
+               for (py::handle leaf : leaves) {
+                 task.leaves.push_back({leaf.attr("path"), leaf.attr("name").cast<std::string>(),
+                                        leaf.attr("shape").cast<std::vector<py::ssize_t>>()});
+               }
+               for (size_t i = 0; masked && i < task.actions.low.size(); ++i) {
+                 task.masks.push_back(size_t(task.actions.high[i] - task.actions.low[i] + 1));
+               }
+               return std::make_shared<PythonEnvironment<T>>(std::make_shared<PythonTask>(task));
+             });
 
   if constexpr (std::is_same_v<T, double>) {
     module.def("explore", [](const Environment<T>& task, const Array<T>& low, const Array<T>& high,

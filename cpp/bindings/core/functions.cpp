@@ -22,26 +22,19 @@ py::object act(Applier<T>& self, handle obs, handle mask, handle per_run, handle
   Call call(self.signature, obs, per_run);
   call.take_mask(mask);
   const bool greedy = Call::to_switch("deterministic", deterministic);
-  const auto fill = [&]<class U>(U, auto convert) {
+  const ActionSpace& space = self.actions;
+  const bool exact = !(clipped || space.discrete);
+  const auto fill = [&]<class U>(U) {
     Array<U> result = call.result<U>(self.signature.action);
-    call.run([&, out = result.mutable_data(), parts = self.low.size()] {
+    call.run([&, out = result.mutable_data(), parts = space.low.size()] {
       self.reader.act(call.rows, greedy, clipped, [&, out, parts](size_t row, size_t i, T action) {
-        out[row * parts + i] = static_cast<U>(convert(action, i));
+        out[row * parts + i] = static_cast<U>(exact ? action : space.part(action, i));
       });
     });
     return result;
   };
-  if (self.signature.choices) {
-    const auto first = static_cast<int64_t>(self.low[0]);
-    return finish(fill(int64_t{}, [first](T action, size_t) { return first + int(action); }));
-  }
-  // The bounds again, since rounding to T may have crossed them.
-  const auto bound = [&](double action, size_t i) {
-    return clipped ? std::clamp(action, self.low[i], self.high[i]) : action;
-  };
-  if (!clipped) return fill(T{}, bound);
-  if (self.action_type.num() == py::dtype::num_of<float>()) return fill(float{}, bound);
-  return fill(double{}, bound).attr("astype")(self.action_type);
+  if (exact) return fill(T{});
+  return space.discrete ? finish(space.typed(fill)) : py::object(space.typed(fill));
 }
 
 template <class T>
@@ -83,12 +76,17 @@ void bind_functions(py::module_& module) {
   bind_class<Self>(module, "Applier")
       .def(py::init([](const Function<T>& function, std::shared_ptr<Policy<T>> policy,
                        const Inputs& inputs, const Inputs& action_inputs,
-                       std::optional<size_t> runs, Axes observation, Axes weights, py::array low,
-                       py::array high, const Streams& streams, size_t threads) {
-        const Signature signature{runs, observation, Axes(low.shape(), low.shape() + low.ndim()),
-                                  weights, action_inputs.states};
+                       std::optional<size_t> runs, Axes observation, py::object flatten,
+                       Axes weights, py::array low, py::array high, const Streams& streams,
+                       size_t threads) {
+        const Signature signature{runs,
+                                  observation,
+                                  Axes(low.shape(), low.shape() + low.ndim()),
+                                  weights,
+                                  action_inputs.choices(),
+                                  flatten};
         return std::make_shared<Self>(Subject<T>{function, policy, inputs, action_inputs},
-                                      to_keys(streams), threads, signature, low, high);
+                                      to_keys(streams), threads, signature, ActionSpace(low, high));
       }))
       .def_property(
           "calls", [](Self& self) { return self.reader.calls; },

@@ -47,9 +47,10 @@ void bind_precision(py::module_ module) {
 PYBIND11_MODULE(ELIGO_MODULE, module) {
   using namespace eligo;
   module.attr("compiler") = __VERSION__;
-  bind_class<Inputs>(module, "Inputs").def(py::init([](const Array<double>& origin, size_t states) {
-    return Inputs{to_vector(origin), states};
-  }));
+  bind_class<Inputs>(module, "Inputs")
+      .def(py::init([](const Array<double>& origin, const Array<size_t>& counts) {
+        return Inputs{to_vector(origin), to_vector(counts)};
+      }));
   module.def("usable_cores", &usable_cores);
   bind_runs(module);
   bind_vector(module);

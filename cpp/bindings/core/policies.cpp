@@ -1,5 +1,6 @@
 #include "batch/evaluation.hpp"
 #include "bindings/core/bindings.hpp"
+#include "policies/factored.hpp"
 #include "policies/gaussian.hpp"
 #include "policies/softmax.hpp"
 
@@ -11,6 +12,9 @@ void bind_policies(py::module_& module) {
   bind_class<Policy<T>>(module, "Policy").def_readonly("outputs", &Policy<T>::output_size);
   module.def("softmax", [](size_t actions, bool centred) -> Shared {
     return std::make_shared<Softmax<T>>(actions, centred);
+  });
+  module.def("factored", [](const Array<size_t>& counts) -> Shared {
+    return std::make_shared<Factored<T>>(to_vector(counts));
   });
   module.def("gaussian", [](const Array<double>& ranges) -> Shared {
     return std::make_shared<Gaussian<T>>(to_structs<ActionRange, 4>(ranges));
