@@ -10,7 +10,7 @@ import eligo
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Discrete
 from toys import Drift
 
 learners = pytest.mark.parametrize("learner", [eligo.ActorCritic, eligo.Reinforce])
@@ -72,7 +72,10 @@ def cartpole(**settings):
         (lambda: eligo.Reinforce("CartPole-v1", baseline=None, critic_lr=1), "critic_lr needs"),
         (lambda: eligo.ActorCritic(gymnasium.make("CartPole-v1"), runs=2), "pass a function"),
         (lambda: eligo.ActorCritic(Drift(Discrete(2), Box(0, 3, (1,), int))), "action_space"),
-        (lambda: eligo.ActorCritic(Drift(MultiDiscrete([2]), Discrete(2))), "observation_space"),
+        (
+            lambda: eligo.ActorCritic(Drift(gymnasium.spaces.Sequence(Discrete(2)), Discrete(2))),
+            "observation_space",
+        ),
         (lambda: cartpole(features=eligo.Tiles(4, 4, low=[0, 0], high=[1, 1])), "low must be one"),
         (lambda: cartpole(features=eligo.Fourier(1, low=1, high=0)), "low must not be above"),
         (lambda: eligo.ActorCritic("Taxi-v4", features=eligo.Table(np.eye(3))), "500 states"),

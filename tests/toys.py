@@ -29,7 +29,7 @@ class Drift(gymnasium.Env):
     def __init__(self, observation_space, action_space, length=90):
         self.observation_space, self.action_space = observation_space, action_space
         self.length = length
-        self.obs = np.zeros(observation_space.shape, observation_space.dtype)
+        self.obs = np.zeros(observation_space.shape or (), observation_space.dtype)
 
     def observe(self):
         space = self.observation_space

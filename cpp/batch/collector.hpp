@@ -1,16 +1,11 @@
 #pragma once
 
-#include <atomic>
-
-#include "batch/worker.hpp"
-#include "envs/rollout.hpp"
-#include "online/runs.hpp"
-#include "simd/threads.hpp"
+#include "batch/actors.hpp"
 
 namespace eligo {
 
 /// Where the steps of one run's batch go, a row each. Observations are still relative to their
-/// origin, and discrete actions count from 0.
+/// origin and followed by any masks, and discrete actions count from 0.
 template <class T>
 struct Columns {
   T *observations, *next_observations, *actions, *rewards, *log_probabilities;
@@ -21,95 +16,18 @@ struct Columns {
 /// Runs that each fill a batch with the steps of their policy, and then wait until it is taken.
 /// A run's environments, or its episodes, go across the lanes.
 template <class T>
-class Collector : public Runs {
- protected:
-  using V = Lanes<T>;
-
+class Collector : public Actors<T> {
  public:
-  Collector(Subject<T> of, std::shared_ptr<const Environment<T>> environment, const Keys& keys)
-      : Runs(of.function.runs, environment->shape.native),
-        subject(std::move(of)),
-        task_(std::move(environment)),
-        records_(count) {
-    for (size_t run = 0; run < count; ++run) records_[run].key = keys.at(run);
-  }
+  using Actors<T>::Actors;
 
-  void start() final {
-    for (Record& record : records_)
-      record.start = {record.steps + record.spare, record.log.count()};
-  }
-
-  bool work(const Goal& goal, int64_t ticks, size_t threads) final {
-    threads = native ? std::min(threads, count) : 1;
-    while (workers_.size() < threads) workers_.push_back(std::make_unique<Worker<T>>(subject));
-    std::atomic<bool> more = false;
-    parallel_for(count, threads, [&](size_t run, size_t thread) {
-      const auto mode = FloatMode::flushing();
-      if (records_[run].diverged || rows(run)) return;
-      if (fill(run, *workers_[thread], goal, ticks)) more = true;
-    });
-    return more;
-  }
-
-  Status status(size_t run) const final {
-    const Record& record = records_.at(run);
-    return {record.steps, record.start.steps, return_so_far(run), record.diverged, record.endless};
-  }
-
-  EpisodeLog& log(size_t run) final { return records_.at(run).log; }
-  void stop(size_t run) { records_.at(run).diverged = true; }
-
-  void transfer(size_t run, State& fields, Transfer::Direction direction) final {
-    const Transfer state(fields, direction, 0);
-    Record& record = records_.at(run);
-    state.number("key", record.key.value);
-    state.number("steps", record.steps);
-    state.number("spare", record.spare);
-    state.number("diverged", record.diverged);
-    record.log.transfer(state.within("log"));
-    transfer_batch(run, fields, direction);
-  }
-
-  /// The numbers in a row of observations, masks included.
-  size_t observation_size() const { return task_->shape.observation_size; }
   virtual size_t environments() const { return 1; }
   /// The rows of the run's batch if it is full, and otherwise 0.
   virtual size_t rows(size_t run) const = 0;
   /// Writes out a full batch, and begins the next. Returns whether it has whole episodes only.
   virtual bool take(size_t run, const Columns<T>& out) = 0;
 
-  const Subject<T> subject;
-
- protected:
-  struct alignas(cache_line) Record {
-    Key key{};
-    EpisodeLog log;
-    Start start;
-    int64_t steps = 0, spare = 0;  ///< `spare` steps were granted, but too few to go round.
-    bool diverged = false, endless = false;
-  };
-
-  /// Goes on for at most `ticks` rounds, and says whether the run is neither full nor stopped.
-  virtual bool fill(size_t run, Worker<T>& worker, const Goal& goal, int64_t ticks) = 0;
-  virtual double return_so_far(size_t run) const = 0;
-  virtual void transfer_batch(size_t run, State& state, Transfer::Direction direction) = 0;
-
-  /// Draws an action in each of the lanes into worker.action, unless the run has diverged.
-  bool choose(size_t run, Worker<T>& worker, const Rollout<T>& rollout, Random<T>& random,
-              Bits lanes) {
-    subject.function.basis().compute(rollout.observation(), lanes, worker.work.features);
-    const V* outputs = subject.function.read(run, lanes, worker.work);
-    if (lanes & ~bits(worker.policy->observe(outputs, rollout.allowed())))
-      return !(records_[run].diverged = true);
-    worker.policy->sample(random, mask<T>(lanes), worker.action.data());
-    return true;
-  }
-
-  std::shared_ptr<const Environment<T>> task_;
-  std::vector<Record> records_;
-
  private:
-  std::vector<std::unique_ptr<Worker<T>>> workers_;
+  bool waits(size_t run) const final { return rows(run); }
 };
 
 }  // namespace eligo

@@ -221,7 +221,7 @@ class EpisodeCollector final : public Collector<T> {
   }
 
   /// Episodes not yet counted are left out: a native environment plays the same ones again.
-  void transfer_batch(size_t index, State& fields, Transfer::Direction direction) override {
+  void transfer_own(size_t index, State& fields, Transfer::Direction direction) override {
     Run& run = runs_[index];
     const Transfer state(fields, direction, 0);
     std::vector<T> steps;

@@ -100,11 +100,11 @@ class Estimator {
 
   /// Calls f(episode, weight, sums) for the weights in which each episode has a slope.
   void for_each_slope(auto f) {
-    const Subject<T>& subject = worker_.subject;
-    const Unpacker<T> unpacker(subject.function.basis());
+    const BasisShape& shape = worker_.subject.function.basis().shape;
+    const bool sparse = shape.layout == Layout::sparse;
     std::vector<Sums> sums(weights_);
     std::vector<size_t> touched;
-    std::vector<T> scratch(subject.function.features());
+    std::vector<T> slopes(sparse ? 0 : weights_);
     size_t episode = 0;
     worker_.visit(rows_, run_, 0, episodes_.steps, [&] {
       worker_.evaluate();
@@ -112,14 +112,19 @@ class Estimator {
       for (size_t lane = 0, row = worker_.first; lane < worker_.count; ++lane, ++row) {
         const double gain = terms_.gain[row],
                      weight = terms_.weight.empty() ? 0 : terms_.weight[row];
-        unpacker.for_each_slope(worker_.work.features, lane, psi, subject.outputs(), scratch.data(),
-                                [&](size_t i, double slope) {
-                                  Sums& own = sums[i];
-                                  if (!std::exchange(own.touched, true)) touched.push_back(i);
-                                  own.gain += slope * gain, own.weight += slope * weight;
-                                  own.steps += {slope * weight * slope * gain,
-                                                slope * weight * slope * weight};
-                                });
+        const auto add = [&](size_t i, double slope) {
+          Sums& own = sums[i];
+          if (!std::exchange(own.touched, true)) touched.push_back(i);
+          own.gain += slope * gain, own.weight += slope * weight;
+          own.steps += {slope * weight * slope * gain, slope * weight * slope * weight};
+        };
+        if (!sparse) worker_.add_gradient(lane, psi, slopes.data());
+        for (size_t i = 0; i < slopes.size(); ++i) add(i, std::exchange(slopes[i], 0));
+        for (size_t k = 0; sparse && k < worker_.results.size(); ++k) {
+          const Word<T>* active = worker_.work.features.active(lane);
+          for (size_t j = 0; j < shape.extent; ++j)
+            add(k * shape.size + active[j], at(psi[k], lane));
+        }
         if (row + 1 < episodes_.starts[episode + 1]) continue;
         for (size_t i : touched) f(episode, i, std::exchange(sums[i], {}));
         touched.clear(), ++episode;

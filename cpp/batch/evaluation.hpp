@@ -97,6 +97,7 @@ class Evaluation {
       const size_t job = whole.next_job_++;
       if (job >= whole.actor_.runs * whole.jobs_per_run_) return false;
       run = job / whole.jobs_per_run_;
+      policy->serve(run);
       next_trial = job % whole.jobs_per_run_ * trials_per_job;
       last_trial = std::min(next_trial + trials_per_job, whole.settings_.trials);
       for (size_t lane = 0; lane < rollout.shape().copies; ++lane) begin(lane);

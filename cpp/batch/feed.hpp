@@ -43,6 +43,11 @@ class Feed {
       }
     }
     for (size_t i = 0; i < columns; ++i) current_[i] = staged_[i * ahead_ + place];
+    // Lanes with no row would keep an earlier call's numbers, and 0 times one of those may be NaN.
+    if (const size_t left = matrix.rows - first; left < width<T>) {
+      for (size_t i = 0; i < columns; ++i)
+        current_[i] = only(mask<T>(first_lanes(left)), current_[i]);
+    }
   }
 
   /// The same for observations or actions, which are checked.

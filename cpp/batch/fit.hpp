@@ -10,9 +10,11 @@ struct FitSettings {
   Matrix targets;  ///< A value's targets, or a policy's advantages.
   /// A call makes the epochs from `first_epoch` up to `last_epoch`, of `epochs` in all.
   size_t first_epoch, last_epoch, epochs, minibatch;
-  // The rest are for a policy. The matrices have one row per run, and may be absent.
+  // The rest are for a policy, and may be absent.
   bool normalise = false, per_episode = false;
-  Matrix clip = {}, entropy = {}, extra = {};
+  std::vector<Schedule> clip = {};
+  Matrix entropy = {}, extra = {};  ///< One row per run.
+  Matrix through = {};              ///< For each step, the slopes of `add_gradient_through`.
 };
 
 /// The fit of one run.
@@ -36,25 +38,28 @@ class Fit {
     const double weight = settings_.per_episode ? count / episodes() : 1;
     if (settings_.normalise)
       shift_ = T(mean_), gain_ = variance_ > 0 ? T(1 / std::sqrt(variance_)) : 0;
-    const auto change = std::make_unique_for_overwrite<T[]>(worker.subject.weights());
+    if (!settings_.clip.empty()) clip_ = T(settings_.clip[run_](static_cast<double>(state.steps)));
+    std::vector<size_t> order;
 
     for (size_t epoch = settings_.first_epoch; epoch < settings_.last_epoch && !state.diverged;
          ++epoch) {
-      std::vector<size_t> order = valid_.indices;
+      order = valid_.indices;
       if (parts > 1) shuffle(order, key / state.epochs++);
       Sums all;
       // The rows left over are shared out, so that no step is taken on just a few.
       for (size_t part = 0; part < parts && !state.diverged; ++part) {
         const size_t first = count * part / parts, rows = count * (part + 1) / parts - first;
-        const Sums sums = accumulate(worker, order.empty() ? nullptr : &order[first], rows);
+        const Sums sums =
+            accumulate(worker, order.empty() ? nullptr : &order[first], rows, epoch == 0);
         if ((state.diverged = !sums.sound)) break;
-        std::vector<double>& gradient = worker.gradient().total();
-        for (size_t i = 0; settings_.extra.data && i < gradient.size(); ++i) {
-          gradient[i] += settings_.extra(run_, 0, i) * rows / weight;
+        T* gradient = worker.gradient().take();
+        for (size_t i = 0; settings_.extra.data && i < worker.subject.weights(); ++i) {
+          gradient[i] += static_cast<T>(settings_.extra(run_, 0, i) * rows / weight);
         }
-        const double error = worker.policy ? 1 : std::sqrt(sums.loss / rows);
-        optimizer.step(worker.subject, run_, gradient, weight / rows,
-                       {sums.squared_norm / rows, error}, change.get());
+        const Scales scales{sums.squared_norm / rows,
+                            worker.policy ? 1 : std::sqrt(sums.loss / rows),
+                            worker.policy ? 1 : mean_ * mean_ + variance_, 1 / std::sqrt(parts)};
+        optimizer.step(worker.subject, run_, gradient, weight / rows, scales);
         all.loss += sums.loss / count, all.other += sums.other / count;
       }
       if (epoch > 0) continue;
@@ -72,10 +77,10 @@ class Fit {
     bool sound = true;
   };
 
-  Sums accumulate(Worker<T>& worker, const size_t* chosen, size_t count) const {
+  Sums accumulate(Worker<T>& worker, const size_t* chosen, size_t count, bool report) const {
     const Matrix targets = settings_.targets.select(count, chosen);
     const Matrix old = batch_.log_probabilities.select(count, chosen);
-    const T clip = settings_.clip.data ? T(settings_.clip(run_, 0, 0)) : 0;
+    const Matrix through = settings_.through.select(count, chosen);
     const T beta = settings_.entropy.data ? T(settings_.entropy(run_, 0, 0)) : 0;
     V loss(0), other(0), squared_norm(0);
     bool sound = true;
@@ -87,24 +92,26 @@ class Fit {
       if (!(sound &= outputs != nullptr)) return;
       squared_norm += only(used, worker.work.features.squared_norm);
       if (!worker.policy) {
-        V value = outputs[0];
-        for (size_t a = 1; a < worker.results.size(); ++a)
-          assign(worker.action[0] == T(a), value, outputs[a]);
-        const V error = only(used, target - value);
+        const V error = worker.descend(target, outputs);
         loss = fma(error, error, loss), other += error;
-        return worker.accumulate(worker.coefficients(error));
+        return;
       }
       const V advantage = (target - shift_) * gain_;
       const V log_probability = worker.policy->log_probability(worker.action.data());
       V scale = advantage, objective = advantage * log_probability;
-      if (settings_.clip.data) {
+      if (!settings_.clip.empty()) {
         const V ratio = exp(min(log_probability - worker.column(old, "log_probs", 1), V(40)));
-        objective = min(ratio * advantage, clamp(ratio, 1 - clip, 1 + clip) * advantage);
+        objective = min(ratio * advantage, clamp(ratio, 1 - clip_, 1 + clip_) * advantage);
         scale = only(objective == ratio * advantage, objective);
       }
-      loss -= only(used, objective), other += only(used, worker.policy->entropy());
+      if (report) loss -= only(used, objective), other += only(used, worker.policy->entropy());
       V* coefficients = worker.coefficients(scale);
       if (beta != 0) worker.policy->add_entropy_gradient(V(beta), coefficients);
+      if (through.data) {
+        worker.slopes.next(through, run_, worker.first);
+        for (size_t i = 0; i < through.columns; ++i) worker.slopes.data()[i] *= gain_;
+        worker.policy->add_gradient_through(worker.slopes.data(), coefficients);
+      }
       worker.accumulate(coefficients);
     });
     return {reduce_add(loss), reduce_add(other), reduce_add(squared_norm), sound};
@@ -142,7 +149,7 @@ class Fit {
   void shuffle(std::vector<size_t>& order, Key key) const {
     if (order.empty()) order.resize(valid_.count), std::iota(order.begin(), order.end(), 0);
     for (size_t i = order.size(); i > 1; --i) {
-      std::swap(order[i - 1], order[((key / i).value >> 32) * i >> 32]);
+      std::swap(order[i - 1], order[(key / i).below(i)]);
     }
   }
 
@@ -151,7 +158,7 @@ class Fit {
   const FitSettings& settings_;
   BatchView::Valid valid_;
   double mean_ = 0, variance_ = 0;
-  T shift_ = 0, gain_ = 1;
+  T shift_ = 0, gain_ = 1, clip_ = 0;
 };
 
 }  // namespace eligo

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cmath>
-#include <span>
 
 #include "batch/worker.hpp"
 #include "online/step_sizes.hpp"
@@ -17,8 +16,10 @@ struct OptimizerSettings {
 
 /// What the automatic rate needs to know of a batch.
 struct Scales {
-  double squared_norm;  ///< The mean ‖x‖².
-  double error;         ///< In a fit, the root mean square error; in an ascent, 1.
+  double squared_norm;    ///< The mean ‖x‖².
+  double error;           ///< In a fit, the root mean square error; in an ascent, 1.
+  double squared_target;  ///< In a fit, the mean square of the targets; in an ascent, 1.
+  double share = 1;       ///< Less where the batch is cut into many noisy steps.
 };
 
 /// Adam (Kingma and Ba, 2015) or plain gradient steps, for the weights of every run of a function.
@@ -27,7 +28,7 @@ class Optimizer {
  public:
   struct Run {
     int64_t updates = 0, steps = 0, epochs = 0;
-    double mean_squared_length = 0;
+    double mean_squared_length = 0, mean_squared_target = 0;
     bool diverged = false;
     /// The last call's loss, and its entropy or explained variance. NaN if it had no steps.
     std::array<double, 2> metrics{NAN, NAN};
@@ -37,35 +38,53 @@ class Optimizer {
       : settings(std::move(how)),
         runs(settings.most_norm.size()),
         weights_(weights),
-        moments_(settings.adam ? runs.size() * 2 * weights : 0) {}
+        stride_(Network<T>::padded(weights)),
+        moments_(settings.adam ? runs.size() * 2 * stride_ : 0) {}
 
-  /// Steps a run's weights along scale·gradient, using `change` as scratch. A step that would not
-  /// leave them finite is not taken, and the run has diverged.
-  void step(const Subject<T>& subject, size_t run, std::span<const double> gradient, double scale,
-            Scales scales, T* __restrict change) {
+  /// Steps a run's weights along scale·gradient, which it overwrites. A step that would not leave
+  /// them finite is not taken, and the run has diverged.
+  void step(const Subject<T>& subject, size_t run, T* gradient, double scale, Scales scales) {
     Run& state = runs[run];
-    const size_t size = weights_;
-    for (size_t i = 0; i < size; ++i) change[i] = static_cast<T>(scale * gradient[i]);
-    const double length = std::sqrt(sum_of_squares(change));
+    const bool automatic = settings.rate.automatic;
+    const auto& network = subject.function.network();
+    // An automatic step is taken as if a network's last layer were in units of its targets.
+    double unit = 1;
+    if (network && automatic) {
+      const double rate = std::max(0.01, 1.0 / static_cast<double>(state.updates + 1));
+      state.mean_squared_target += rate * (scales.squared_target - state.mean_squared_target);
+      unit = std::sqrt(state.mean_squared_target), scales.error = 1;
+    }
+    if (automatic && (scales.squared_norm == 0 || unit == 0)) return;
+    const size_t hidden = network ? network->last().weights : 0;
+    const Part parts[] = {{0, hidden, scale / (unit * unit), 1},
+                          {hidden, weights_ - hidden, scale / unit, unit}};
+    double squares = 0;
+    for (const Part& part : parts) {
+      T* __restrict some = gradient + part.first;
+      const T factor = static_cast<T>(part.scale);
+      for (size_t i = 0; i < part.size; ++i) some[i] *= factor;
+      squares += sum_of_squares(some, part.size);
+    }
+    const double length = std::sqrt(squares);
     const double clipping = std::min(1.0, settings.most_norm[run] / length);
     double rate = settings.rate.schedules[run](static_cast<double>(state.steps));
-    const bool automatic = settings.rate.automatic;
-    if (automatic && !(scales.squared_norm > 0)) return;
-    if (automatic && settings.adam) rate *= scales.error / scales.squared_norm;
+    if (automatic) rate *= scales.share * scales.error;
+    if (automatic && settings.adam) rate /= scales.squared_norm;
     if (automatic && !settings.adam) {
-      rate *= length > 0 ? scales.error / (length * clipping * std::sqrt(scales.squared_norm)) : 0;
+      rate *= length > 0 ? 1 / (length * clipping * std::sqrt(scales.squared_norm)) : 0;
     }
-    if (!(length < largest && rate * (settings.adam ? 1 : length * clipping) < largest)) {
+    if (!(length < largest && rate * unit * (settings.adam ? 1 : length * clipping) < largest)) {
       state.diverged = true;
       return;
     }
     ++state.updates;
-    if (settings.adam) {
-      adam(run, rate, length * clipping, T(clipping), change);
-    } else {
-      for (size_t i = 0; i < size; ++i) change[i] *= T(rate * clipping);
+    state.mean_squared_length +=
+        (1 - settings.beta2) * (squares * clipping * clipping - state.mean_squared_length);
+    T* weights = network ? subject.function.network_weights(run) : nullptr;
+    for (const Part& part : parts) {
+      if (part.size) move(run, part, rate * part.unit, T(clipping), gradient, weights);
     }
-    apply(subject, run, change);
+    if (!network) apply(subject, run, gradient);
   }
 
   void transfer(size_t run, const Transfer& state) {
@@ -73,9 +92,11 @@ class Optimizer {
     state.number("steps", runs[run].steps);
     state.number("epochs", runs[run].epochs);
     state.number("mean_squared_length", runs[run].mean_squared_length);
+    state.number("mean_squared_target", runs[run].mean_squared_target);
     state.number("diverged", runs[run].diverged);
-    state.items("moments", settings.adam ? 2 * weights_ : 0,
-                [&](size_t i) -> T& { return moments_[run * 2 * weights_ + i]; });
+    state.items("moments", settings.adam ? 2 * weights_ : 0, [&](size_t i) -> T& {
+      return moments_[(run * 2 + i / weights_) * stride_ + i % weights_];
+    });
   }
 
   const OptimizerSettings settings;
@@ -85,43 +106,41 @@ class Optimizer {
   /// Below this, a square is finite in float32.
   static constexpr double largest = 1e18;
 
-  double sum_of_squares(const T* x) const {
-    using V = Lanes<T>;
-    V sums[2] = {V(0), V(0)};
-    size_t i = 0;
-    for (; i + 2 * width<T> <= weights_; i += 2 * width<T>) {
-      unrolled<2>([&](auto j) {
-        const V some = V::load_unaligned(x + i + j * width<T>);
-        sums[j] = fma(some, some, sums[j]);
-      });
-    }
-    double sum = reduce_add(sums[0] + sums[1]);
-    for (; i < weights_; ++i) sum += double{x[i]} * x[i];
-    return sum;
-  }
+  /// Weights whose gradient is multiplied by `scale`, and whose step by `unit`.
+  struct Part {
+    size_t first, size;
+    double scale, unit;
+  };
 
-  void adam(size_t run, double rate, double length, T clipping, T* __restrict change) {
-    Run& state = runs[run];
+  /// Adds a part's step to the weights or, without them, leaves it in place of the gradient.
+  void move(size_t run, Part part, double rate, T clipping, T* gradient, T* weights) {
+    T* __restrict slope = gradient + part.first;
+    const auto each = [&](auto change) {
+      if (weights) {
+        T* __restrict to = weights + part.first;
+        for (size_t i = 0; i < part.size; ++i) to[i] += change(i, slope[i] * clipping);
+      } else {
+        for (size_t i = 0; i < part.size; ++i) slope[i] = change(i, slope[i] * clipping);
+      }
+    };
+    if (!settings.adam) return each([size = T(rate)](size_t, T g) { return size * g; });
+    const Run& state = runs[run];
     const auto t = static_cast<double>(state.updates);
     const double first_weight = 1 - std::pow(settings.beta1, t);
-    const double second_weight = 1 - std::pow(settings.beta2, t);
-    state.mean_squared_length +=
-        (1 - settings.beta2) * (length * length - state.mean_squared_length);
+    const double root_weight = std::sqrt(1 - std::pow(settings.beta2, t));
     // The automatic ε is relative to the length of the gradient, and so has no units.
     const double epsilon =
-        settings.rate.automatic
-            ? settings.epsilon * std::sqrt(state.mean_squared_length / second_weight)
-            : settings.epsilon;
+        settings.epsilon *
+        (settings.rate.automatic ? std::sqrt(state.mean_squared_length) : root_weight);
     const T floor = std::max(T(epsilon), std::numeric_limits<T>::min());
     const T new1 = T(1 - settings.beta1), new2 = T(1 - settings.beta2);
-    const T size = T(rate / first_weight), per_weight = T(1 / second_weight);
-    T* __restrict mean = &moments_[run * 2 * weights_], * __restrict square = mean + weights_;
-    for (size_t i = 0, count = weights_; i < count; ++i) {
-      const T g = change[i] * clipping;
+    const T size = T(rate * root_weight / first_weight);
+    T *mean = &moments_[run * 2 * stride_ + part.first], *square = mean + stride_;
+    each([=](size_t i, T g) {
       mean[i] += new1 * (g - mean[i]);
       square[i] += new2 * (g * g - square[i]);
-      change[i] = size * mean[i] / (std::sqrt(square[i] * per_weight) + floor);
-    }
+      return size * mean[i] / (std::sqrt(square[i]) + floor);
+    });
   }
 
   /// Where a softmax keeps its rows centred, so is the change: the policy is the same.
@@ -138,7 +157,7 @@ class Optimizer {
     }
   }
 
-  size_t weights_;
+  size_t weights_, stride_;
   Buffer<T> moments_;
 };
 

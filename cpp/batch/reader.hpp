@@ -16,10 +16,7 @@ class Reader {
 
  public:
   Reader(Subject<T> of, Keys keys, size_t threads)
-      : subject(std::move(of)),
-        keys_(std::move(keys)),
-        threads_(threads),
-        unpacker_(subject.function.basis()) {}
+      : subject(std::move(of)), keys_(std::move(keys)), threads_(threads) {}
 
   size_t runs() const { return subject.function.runs; }
 
@@ -61,32 +58,30 @@ class Reader {
     for_each_group(rows, count, [&](Worker<T>& worker) {
       T* to = out + (worker.run * rows.count() + worker.first) * each * shape.size;
       for (size_t i = 0; i < worker.count * each; ++i, to += shape.size) {
-        unpacker_.add(worker.work.features, i / each, i % each, 1, to);
+        worker.unpacker.add(worker.work.features, i / each, i % each, 1, to);
       }
     });
   }
 
   /// For each row, Σ_k coefficient_k·∇output_k, into zeros. coefficients(worker) gives them.
   void gradients(const Rows& rows, T* out, auto coefficients) {
-    const BasisShape& shape = subject.function.basis().shape;
     for_each_group(rows, [&](Worker<T>& worker) {
-      const V* c = coefficients(worker);
-      for (size_t lane = 0; lane < worker.count; ++lane) {
-        T* to = out + (worker.run * rows.count() + worker.first + lane) * subject.weights();
-        for (size_t k = 0; k < subject.outputs(); ++k) {
-          unpacker_.add(worker.work.features, lane, shape.actions ? k : 0, at(c[k], lane),
-                        to + (shape.actions ? 0 : k * shape.size));
-        }
-      }
+      const V* each = coefficients(worker);
+      T* to = out + (worker.run * rows.count() + worker.first) * subject.weights();
+      for (size_t lane = 0; lane < worker.count; ++lane)
+        worker.add_gradient(lane, each, to + lane * subject.weights());
     });
   }
 
   /// Their sum over the rows. It is formed in shards that are added in order, on any threads.
   void gradient(const Rows& rows, T* out, auto coefficients) {
     const size_t weights = subject.weights();
-    const size_t shard = ceil_div(std::max(weights, 4 * rows_per_job), feed_rows) * feed_rows;
+    const size_t shard =
+        ceil_div(std::max(subject.function.network() ? 0 : weights, 4 * rows_per_job), feed_rows) *
+        feed_rows;
     const size_t shards = ceil_div(rows.count(), shard), threads = hire(runs() * rows.count());
-    const auto sum = [&](Worker<T>& worker, size_t run, size_t first) -> std::vector<double>& {
+    const auto sum = [&](Worker<T>& worker, size_t run,
+                         size_t first) -> const std::vector<double>& {
       GradientSum<T>& gradient = worker.gradient();
       gradient.clear();
       worker.visit(rows, run, first, std::min(first + shard, rows.count()),
@@ -129,7 +124,9 @@ class Reader {
  private:
   /// Makes sure of a worker for each thread that this many rows are worth, and says how many.
   size_t hire(size_t rows) {
-    const size_t work = rows * (8 + subject.function.basis().shape.extent);
+    const Function<T>& function = subject.function;
+    const size_t work =
+        rows * (8 + (function.network() ? subject.weights() / 32 : function.basis().shape.extent));
     const size_t threads = std::clamp<size_t>(work >> 17, 1, threads_);
     while (workers_.size() < threads) workers_.push_back(std::make_unique<Worker<T>>(subject));
     return threads;
@@ -149,7 +146,6 @@ class Reader {
 
   Keys keys_;
   size_t threads_;
-  Unpacker<T> unpacker_;
   std::vector<std::unique_ptr<Worker<T>>> workers_;
 };
 

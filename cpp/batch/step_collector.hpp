@@ -144,7 +144,7 @@ class StepCollector final : public Collector<T> {
     return runs_[run].groups[0].rollout.return_so_far(0);
   }
 
-  void transfer_batch(size_t index, State& fields, Transfer::Direction direction) override {
+  void transfer_own(size_t index, State& fields, Transfer::Direction direction) override {
     Run& run = runs_[index];
     const Transfer state(fields, direction, 0);
     for (size_t env = 0; env < environments_; ++env) {

@@ -28,10 +28,13 @@ struct Subject {
   Function<T> function;
   std::shared_ptr<const Policy<T>> policy;  ///< Null for a value function.
   Inputs inputs, action_inputs;
+  /// For values of continuous actions: with u each part's clipped value in the policy's units, the
+  /// outputs are the coefficients of 1, of each u and of each u².
+  std::vector<ActionRange> ranges = {};
 
   /// The outputs that users see.
   size_t outputs() const { return policy ? policy->rows() : function.outputs(); }
-  size_t weight_rows() const { return function.basis().shape.actions ? 1 : outputs(); }
+  size_t weight_rows() const { return function.basis().shape.one_row() ? 1 : outputs(); }
   size_t weights() const { return weight_rows() * function.features(); }
 };
 
@@ -47,7 +50,9 @@ struct alignas(cache_line) Worker {
         observation(of.inputs.size()),
         action(of.action_inputs.size()),
         allowed(of.action_inputs.choices()),
-        results(of.outputs()) {}
+        results(of.outputs()),
+        slopes(of.action_inputs.choices() ? of.action_inputs.choices() : action.size()),
+        unpacker(of.function.basis()) {}
 
   /// Reads the rows that are next, and forms their features.
   void load(const Rows& rows, size_t of_run, size_t from, size_t size) {
@@ -66,6 +71,7 @@ struct alignas(cache_line) Worker {
   const V* try_to_evaluate() {
     const V* outputs = subject.function.read(run, lanes(), work);
     if (!policy) return outputs;
+    policy->serve(run);
     return lanes() & ~bits(policy->observe(outputs, masked ? allowed.data() : nullptr)) ? nullptr
                                                                                         : outputs;
   }
@@ -81,19 +87,73 @@ struct alignas(cache_line) Worker {
     require_allowed_actions();
     if (policy) {
       policy->score(action.data(), scale, results.data());
+    } else if (allowed.size()) {
+      for_each_choice([&](size_t k, Mask<T> taken) { results[k] = only(taken, scale); });
     } else {
-      for (size_t a = 0; a < results.size(); ++a) {
-        results[a] = action.size() ? only(action[0] == T(a), scale) : scale;
+      results[0] = scale;
+      for (size_t i = 0, parts = action.size(); i < parts; ++i) {
+        results[1 + i] = scale * scaled_action(i);
+        results[1 + parts + i] = results[1 + i] * scaled_action(i);
       }
     }
     return results.data();
+  }
+
+  V scaled_action(size_t i) const {
+    const auto& [centre, radius, low, high] = subject.ranges[i];
+    return (clamp(action[i], T(low), T(high)) - T(centre)) / T(radius);
+  }
+
+  /// v(s), or q(s, a) of each row's action.
+  V value(const V* outputs) {
+    const V* terms = coefficients(V(1));
+    V sum(0);
+    for (size_t k = 0; k < results.size(); ++k)
+      sum += only(terms[k] != T(0), terms[k] * outputs[k]);
+    return sum;
+  }
+
+  /// ∇_a q(s, a), which is 0 where the action is clipped.
+  const V* action_gradient(const V* outputs) {
+    for (size_t i = 0, parts = action.size(); i < parts; ++i) {
+      const ActionRange& range = subject.ranges[i];
+      const V slope = fma(T(2) * outputs[1 + parts + i], scaled_action(i), outputs[1 + i]);
+      results[i] =
+          only((action[i] >= T(range.low)) & (action[i] <= T(range.high)), slope / T(range.radius));
+    }
+    return results.data();
+  }
+
+  /// Adds (target − value)·∇value to `gradient`, and returns that error.
+  V descend(V target, const V* outputs) {
+    const V error = only(mask<T>(lanes()), target - (action.size() ? value(outputs) : outputs[0]));
+    accumulate(coefficients(error));
+    return error;
+  }
+
+  /// out += Σ_k coefficient_k·∇output_k, for one row.
+  void add_gradient(size_t lane, const V* coefficients, T* out) {
+    const BasisShape& shape = subject.function.basis().shape;
+    if (const auto& network = subject.function.network()) {
+      if (!row_.size()) row_ = Buffer<T>(2 * network->units);
+      T *unit = row_.data(), *error = unit + network->units;
+      for (size_t u = 0; u < network->units; ++u) unit[u] = at(work.features.units()[u], lane);
+      for (size_t k = 0; k < results.size(); ++k)
+        error[network->last().to + k] = at(coefficients[k], lane);
+      network->backward(subject.function.network_weights(run), unit, error);
+      return network->add_gradient(unit, error, 1, 1, out);
+    }
+    for (size_t k = 0; k < results.size(); ++k) {
+      unpacker.add(work.features, lane, shape.actions ? k : 0, at(coefficients[k], lane),
+                   out + (shape.actions ? 0 : k * shape.size));
+    }
   }
 
   /// Adds Σ coefficient·∇output to `gradient`, for the rows that are loaded.
   void accumulate(V* coefficients) {
     for (size_t k = 0; k < results.size(); ++k)
       coefficients[k] = only(mask<T>(lanes()), coefficients[k]);
-    gradient().add(work.features, count, coefficients);
+    gradient().add(run, work.features, count, coefficients);
   }
 
   /// Calls use() with each vector of rows in [from, to) loaded.
@@ -132,7 +192,7 @@ struct alignas(cache_line) Worker {
   }
 
   GradientSum<T>& gradient() {
-    if (!gradient_) gradient_.emplace(subject.function.basis(), subject.outputs());
+    if (!gradient_) gradient_.emplace(subject.function, subject.outputs());
     return *gradient_;
   }
 
@@ -141,6 +201,8 @@ struct alignas(cache_line) Worker {
   std::unique_ptr<Policy<T>> policy;
   Feed<T> observation, action, allowed;
   Buffer<V> results;
+  Feed<T> slopes;
+  const Unpacker<T> unpacker;
   Random<T> random;
   size_t run = 0, first = 0, count = 0;
   bool masked = false;
@@ -166,6 +228,7 @@ struct alignas(cache_line) Worker {
   }
 
   Feed<T> numbers_[2] = {Feed<T>(1), Feed<T>(1)};
+  Buffer<T> row_;
   std::optional<GradientSum<T>> gradient_;
 };
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <vector>
+
 #include "simd/buffer.hpp"
 #include "simd/shuffle.hpp"
 
@@ -13,6 +16,14 @@ enum class Layout {
   sparse,   ///< Each run's list of the features that are 1.
 };
 
+/// The layers that a network has between its basis and its outputs. A linear model has none.
+struct Hidden {
+  std::vector<size_t> sizes;
+  bool relu = false;
+
+  explicit operator bool() const { return !sizes.empty(); }
+};
+
 struct BasisShape {
   Layout layout;
   size_t size;  ///< The number of features.
@@ -20,6 +31,10 @@ struct BasisShape {
   size_t extent;
   size_t actions = 0;  ///< For x(s, a), the rows that each run has. 0 for x(s).
   size_t scratch = 0;  ///< The vectors that `compute` needs to work in.
+  Hidden hidden = {};
+
+  /// Whether all outputs share one row of weights.
+  bool one_row() const { return actions || hidden; }
 };
 
 /// The features of one observation per lane.
@@ -28,11 +43,12 @@ class Features {
   using V = Lanes<T>;
 
  public:
-  Features(const BasisShape& shape, size_t lanes)
+  Features(const BasisShape& shape, size_t lanes, size_t units = 0)
       : stride_(stride(shape)),
         active_stride_(shape.extent == 1 ? 1 : stride_ * width<T>),
         values_(shape.layout == Layout::columns ? shape.size : stride_ * lanes),
-        scratch_(shape.scratch) {}
+        scratch_(shape.scratch),
+        units_(units) {}
 
   /// The vectors that one lane takes up.
   static size_t stride(const BasisShape& shape) {
@@ -54,13 +70,16 @@ class Features {
     return reinterpret_cast<const Word<T>*>(row(0)) + lane * active_stride_;
   }
   V* scratch() { return scratch_.data(); }
+  /// What a network makes of them.
+  V* units() { return units_.data(); }
+  const V* units() const { return units_.data(); }
 
   /// ‖x‖², or its mean over the inputs where it hardly varies. It scales the automatic steps.
   V squared_norm = V(1);
 
  private:
   size_t stride_, active_stride_;
-  Buffer<V> values_, scratch_;
+  Buffer<V> values_, scratch_, units_;
 };
 
 /// The shape of `size` dense features, for a basis that forms them across the lanes.
@@ -79,6 +98,19 @@ template <class T>
         [&](auto i) { block[i] = first + i < count ? column(first + i) : Lanes<T>(0); });
     block = interleave(block);
     for_each_lane(lanes, [&](size_t lane) { put(lane, first / width<T>, block[lane]); });
+  }
+}
+
+/// Stores feature(0), feature(1), … in either dense layout.
+template <class T>
+[[gnu::always_inline]] inline void put_dense(const BasisShape& shape, Bits lanes, auto feature,
+                                             Features<T>& out) {
+  if (shape.layout == Layout::columns) {
+    Lanes<T>* columns = out.columns();
+    for (size_t i = 0, size = shape.size; i < size; ++i) columns[i] = feature(i);
+  } else {
+    turn_to_rows<T>(shape.size, lanes, feature,
+                    [&](size_t lane, size_t v, Lanes<T> x) { out.row(lane)[v] = x; });
   }
 }
 

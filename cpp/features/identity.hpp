@@ -24,13 +24,7 @@ class Identity final : public Basis<T> {
       squared_norm = fma(x, x, squared_norm);
       return x;
     };
-    if (this->shape.layout == Layout::columns) {
-      V* columns = out.columns();
-      for (size_t i = 0; i <= inputs; ++i) columns[i] = feature(i);
-    } else {
-      turn_to_rows<T>(inputs + 1, lanes, feature,
-                      [&](size_t lane, size_t v, V x) { out.row(lane)[v] = x; });
-    }
+    put_dense(this->shape, lanes, feature, out);
     out.squared_norm = squared_norm;
   }
 

@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "features/basis.hpp"
+#include "models/head.hpp"
+#include "models/network_gradient.hpp"
 
 namespace eligo {
 
@@ -29,24 +30,6 @@ class Unpacker {
     }
   }
 
-  /// Calls f(weight, slope) once for each weight in which Σ_k coefficient_k·output_k has a slope.
-  /// `row` has room for the features.
-  void for_each_slope(const Features<T>& x, size_t lane, const Lanes<T>* coefficients,
-                      size_t outputs, T* row, auto f) const {
-    const size_t size = shape_.size;
-    for (size_t k = 0; k < outputs; ++k) {
-      const T coefficient = at(coefficients[k], lane);
-      if (shape_.layout == Layout::sparse) {
-        for (size_t j = 0; j < shape_.extent; ++j) f(k * size + x.active(lane)[j], coefficient);
-        continue;
-      }
-      if (k == 0 || !shape_.actions) std::fill_n(row, size, T(0));
-      add(x, lane, shape_.actions ? k : 0, coefficient, row);
-      if (shape_.actions && k + 1 < outputs) continue;
-      for (size_t i = 0; i < size; ++i) f((shape_.actions ? 0 : k * size) + i, row[i]);
-    }
-  }
-
   /// The same as `add` for any padded row.
   template <class U>
   void add_row(const T* __restrict row, T coefficient, U* __restrict out) const {
@@ -67,16 +50,47 @@ class GradientSum {
   using V = Lanes<T>;
 
  public:
-  GradientSum(const Basis<T>& basis, size_t outputs)
-      : shape_(basis.shape),
+  GradientSum(const Function<T>& function, size_t outputs)
+      : function_(function),
+        shape_(function.basis().shape),
         outputs_(outputs),
-        rows_(shape_.actions ? 1 : outputs),
-        unpacker_(basis),
-        recent_(shape_.layout == Layout::sparse ? 0 : rows_ * shape_.extent),
-        total_(rows_ * shape_.size) {}
+        rows_(shape_.one_row() ? 1 : outputs),
+        size_(rows_ * function.features()),
+        unpacker_(function.basis()),
+        recent_(shape_.layout == Layout::sparse || shape_.hidden ? 0 : rows_ * shape_.extent),
+        total_(size_),
+        rounded_(shape_.hidden ? 0 : size_) {
+    if (function.network()) network_.emplace(*function.network());
+  }
 
   /// The first `count` lanes are used, and the coefficients of the others must be 0.
-  [[gnu::flatten]] void add(const Features<T>& x, size_t count, const V* coefficients) {
+  void add(size_t run, const Features<T>& x, size_t count, const V* coefficients) {
+    if (!network_) return add_linear(x, count, coefficients);
+    network_->add(function_.network_weights(run), x.units(), coefficients);
+  }
+
+  /// The sum so far.
+  const std::vector<double>& total() {
+    if (network_) std::copy_n(network_->total(), size_, total_.begin());
+    settle();
+    return total_;
+  }
+
+  /// The same in T, for the caller to overwrite before it calls `clear`.
+  T* take() {
+    if (network_) return network_->total();
+    std::ranges::copy(total(), rounded_.data());
+    return rounded_.data();
+  }
+
+  void clear() {
+    if (network_) return network_->clear();
+    settle();
+    std::ranges::fill(total_, 0);
+  }
+
+ private:
+  [[gnu::flatten]] void add_linear(const Features<T>& x, size_t count, const V* coefficients) {
     const size_t extent = shape_.extent, size = shape_.size;
     for (size_t k = 0; k < outputs_; ++k) {
       const V& coefficient = coefficients[k];
@@ -114,15 +128,6 @@ class GradientSum {
     if (++pending_ == 64) settle();
   }
 
-  /// The sum so far.
-  std::vector<double>& total() {
-    settle();
-    return total_;
-  }
-
-  void clear() { std::ranges::fill(total(), 0); }
-
- private:
   void settle() {
     for (size_t row = 0; pending_ && row < rows_; ++row) {
       double* total = &total_[row * shape_.size];
@@ -137,11 +142,14 @@ class GradientSum {
     pending_ = 0;
   }
 
+  const Function<T>& function_;
   BasisShape shape_;
-  size_t outputs_, rows_, pending_ = 0;
+  size_t outputs_, rows_, size_, pending_ = 0;
   Unpacker<T> unpacker_;
   Buffer<V> recent_;
   std::vector<double> total_;
+  Buffer<T> rounded_;
+  std::optional<NetworkGradient<T>> network_;
 };
 
 }  // namespace eligo

@@ -42,7 +42,11 @@ struct Function {
   const Basis<T>& basis() const { return *any_model().basis; }
   const Model<T>& any_model() const { return *blocks[0].model; }
   size_t rows() const { return std::min(blocks[0].count, any_model().rows()); }
-  size_t features() const { return any_model().basis->shape.size; }
+  size_t features() const { return any_model().row_size(); }
+  const std::optional<Network<T>>& network() const { return any_model().network; }
+  T* network_weights(size_t run) const {
+    return blocks[run / per_block].model->network_weights(run % per_block);
+  }
 
   Workspace<T> workspace() const { return {any_model().basis->shape, any_model().shape, width<T>}; }
 
@@ -68,6 +72,16 @@ struct Function {
   void add_to_weights(size_t run, size_t row, const T* change) const {
     const Head<T>& head = blocks[run / per_block];
     head.model->add_to_weights(run % per_block, head.first + row, change);
+  }
+
+  /// From a function of the same kind. Both have weights of their own, as for `transfer`.
+  void copy_weights(size_t run, const Function& source) const {
+    blocks[run / per_block].model->copy_weights(run % per_block,
+                                                *source.blocks[run / per_block].model);
+  }
+
+  void transfer(size_t run, const Transfer& state) const {
+    blocks[run / per_block].model->transfer(state.in_lane(run % per_block));
   }
 
  private:

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
-#include "features/basis.hpp"
+#include "models/network.hpp"
 #include "simd/state.hpp"
 
 namespace eligo {
@@ -12,8 +13,10 @@ inline constexpr size_t spare_outputs = 7;
 
 struct ModelShape {
   size_t outputs;
-  bool traced;  ///< Whether each weight has an eligibility trace.
-  bool direct;  ///< Whether `advance` adds `direct()` to the weights.
+  bool traced;            ///< Whether each weight has an eligibility trace.
+  bool direct;            ///< Whether `advance` adds `direct()` to the weights.
+  bool valued = false;    ///< Whether `output` is read between `advance` and `update`.
+  bool balanced = false;  ///< Whether a network's steps are to be free of the unit of reward.
 
   /// The numbers kept per weight.
   size_t parts() const { return traced ? 2 : 1; }
@@ -23,10 +26,15 @@ struct ModelShape {
 template <class T>
 struct Workspace {
   Workspace(const BasisShape& basis, const ModelShape& model, size_t lanes)
-      : features(basis, lanes),
+      : features(basis, lanes, units(basis, model)),
         partial((model.outputs + spare_outputs) * model.parts() * width<T>),
         products((model.outputs + spare_outputs) * model.parts()),
         outputs(model.outputs) {}
+
+  /// A network's units for every lane, and one more row of them.
+  static size_t units(const BasisShape& basis, const ModelShape& model) {
+    return basis.hidden ? Network<T>(basis, model.outputs).units / width<T> * (width<T> + 1) : 0;
+  }
 
   Features<T> features;
   Buffer<Lanes<T>> partial;   ///< The products, before they are turned across the lanes.
@@ -34,9 +42,9 @@ struct Workspace {
   Buffer<Lanes<T>> outputs;
 };
 
-/// The third stage: the linear weights of a block of runs, with their traces.
+/// The third stage: the weights of a block of runs, with their traces.
 ///
-/// The weights are base + owed·trace, where `owed` is one number per output. So `update` costs
+/// Linear weights are base + owed·trace, where `owed` is one number per output. So `update` costs
 /// nothing per weight, and `advance` can settle the last update, extend the traces and form the
 /// next outputs in a single pass. Outputs that share features share a model, and so that pass.
 template <class T>
@@ -50,7 +58,9 @@ class alignas(cache_line) Model {
   Model(std::shared_ptr<const Basis<T>> of, ModelShape how, size_t runs)
       : basis(std::move(of)),
         shape(how),
-        previous_(basis->shape, runs),
+        network(basis->shape.hidden ? std::optional(Network<T>(basis->shape, shape.outputs))
+                                    : std::nullopt),
+        previous_(basis->shape, runs, Workspace<T>::units(basis->shape, shape)),
         work_(basis->shape, shape, runs),
         owed_(shape.outputs + spare_outputs),
         gradient_(shape.outputs + spare_outputs),
@@ -93,6 +103,7 @@ class alignas(cache_line) Model {
       work_.outputs[k] = combine(work_, k, owed);
       assign(which, owed_[k], owed);
     }
+    if (network) pay(bits(which));
   }
 
   /// One run's outputs for the features in each lane of the workspace, which is all that changes.
@@ -104,10 +115,13 @@ class alignas(cache_line) Model {
     return outputs(work);
   }
 
-  /// Each output has its own row of weights, except that for x(s, a) all share one.
-  size_t rows() const { return basis->shape.actions ? 1 : shape.outputs; }
+  /// Each output has its own row of weights, except that x(s, a) and a network have only one.
+  size_t rows() const { return basis->shape.one_row() ? 1 : shape.outputs; }
+  size_t row_size() const { return network ? network->weights : basis->shape.size; }
+  virtual T* network_weights(size_t /*run*/) const { return nullptr; }
 
   void get_weights(size_t run, size_t row, T* out) const {
+    if (network) return static_cast<void>(std::copy_n(network_weights(run), row_size(), out));
     for (size_t i = 0; i < basis->shape.size; ++i) {
       const auto [base, trace] = find(run, row, i);
       out[i] = trace ? *base + at(owed_[row], run) * *trace : *base;
@@ -116,8 +130,18 @@ class alignas(cache_line) Model {
 
   /// The traces stay as they are.
   void set_weights(size_t run, size_t row, const T* weights) {
+    if (network) return static_cast<void>(std::copy_n(weights, row_size(), network_weights(run)));
     for (size_t i = 0; i < basis->shape.size; ++i) *find(run, row, i).base = weights[i];
     for (size_t k = row; k < shape.outputs; k += rows()) at(owed_[k], run) = 0;
+  }
+
+  /// From a model of the same kind. Neither has traces.
+  void copy_weights(size_t run, const Model& source) {
+    if (network) return set_weights(run, 0, source.network_weights(run));
+    for (size_t row = 0; row < rows(); ++row) {
+      for (size_t i = 0; i < row_size(); ++i)
+        *find(run, row, i).base = *source.find(run, row, i).base;
+    }
   }
 
   virtual void add_to_weights(size_t run, size_t row, const T* change) {
@@ -125,7 +149,7 @@ class alignas(cache_line) Model {
   }
 
   virtual void transfer(const Transfer& state) {
-    const size_t size = basis->shape.size;
+    const size_t size = row_size();
     const auto entry = [&](size_t i) { return find(state.lane(), i / size, i % size); };
     state.items("base", rows() * size, [&](size_t i) -> T& { return *entry(i).base; });
     if (!shape.traced) return;
@@ -136,6 +160,7 @@ class alignas(cache_line) Model {
 
   const std::shared_ptr<const Basis<T>> basis;
   const ModelShape shape;
+  const std::optional<Network<T>> network;
 
  protected:
   struct Entry {
@@ -146,6 +171,8 @@ class alignas(cache_line) Model {
   virtual void multiply(Workspace<T>& work, Bits lanes, size_t run) const = 0;
   /// The change of `advance` at previous_, then what `multiply` would do.
   virtual void learn(V decay, Bits lanes) = 0;
+  /// A network's outputs are not linear in what is owed, so it pays that at once.
+  virtual void pay(Bits /*lanes*/) {}
 
   Features<T> previous_;
   Workspace<T> work_;

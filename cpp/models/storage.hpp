@@ -7,7 +7,7 @@
 
 namespace eligo {
 
-/// Defined in linear.hpp, and compiled once.
+/// Defined in make_model.hpp, and compiled once.
 template <class T>
 std::shared_ptr<Model<T>> make_model(std::shared_ptr<const Basis<T>> basis, ModelShape shape,
                                      size_t runs);
@@ -26,6 +26,10 @@ template <class T>
 Footprint footprint(const BasisShape& basis, const ModelShape& shape) {
   const double features = 2.0 * Features<T>::stride(basis) * sizeof(Lanes<T>);
   const double parts = shape.parts(), outputs = shape.outputs;
+  if (basis.hidden) {
+    const double bytes = parts * sizeof(T) * Network<T>(basis, shape.outputs).weights;
+    return {bytes, bytes};
+  }
   if (basis.layout == Layout::sparse) {
     const double cell =
         sparse_group(shape) * ceil_div(shape.outputs, sparse_group(shape)) * parts * sizeof(T);
@@ -40,8 +44,10 @@ Footprint footprint(const BasisShape& basis, const ModelShape& shape) {
 /// What a block's model takes up besides its runs' weights.
 template <class T>
 double block_bytes(const BasisShape& basis, const ModelShape& shape) {
-  const double columns =
-      basis.layout == Layout::columns ? basis.size * (shape.outputs * shape.parts() + 2) : 0;
+  const double columns = basis.hidden ? 3.0 * Workspace<T>::units(basis, shape) + 2.0 * basis.size
+                         : basis.layout == Layout::columns
+                             ? basis.size * (shape.outputs * shape.parts() + 2)
+                             : 0;
   const double vectors =
       2.0 * basis.scratch + (shape.outputs + spare_outputs) * (shape.parts() * (width<T> + 1) + 4);
   return (columns + vectors) * sizeof(Lanes<T>) + 2048;

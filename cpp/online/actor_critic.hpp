@@ -18,15 +18,13 @@ class ActorCritic final : public Block<T> {
 
   ActorCritic(const Plan<T>& plan, size_t first_run, size_t runs)
       : Base(plan, first_run, runs, needs),
-        gamma_lambda_(gamma_ * Base::load(plan.lambda, first_run, runs)) {
+        decay_(gamma_ * Base::load(plan.lambda, first_run, runs)) {
     critic_.gradient()[0] = V(1);
   }
 
   void transfer(const Transfer& state) override {
     Base::transfer(state);
-    state.lanes("decay", &decay_);
-    state.lanes("reach", &reach_);
-    state.lanes("longest_reach", &longest_reach_);
+    decay_.transfer(state);
   }
 
  private:
@@ -34,8 +32,8 @@ class ActorCritic final : public Block<T> {
     Bits unseen = rollout_.running();
     for (; ticks > 0 && rollout_.running(); --ticks) {
       if (const Bits starting = rollout_.restart(rollout_.running())) {
-        // A decay of 0 clears the traces, now that the last episode's last update is made.
-        assign(mask<T>(starting), decay_, V(0));
+        // The traces are cleared only now that the last episode's last update is made.
+        decay_.cut(mask<T>(starting));
         assign(mask<T>(starting), importance_, V(1));
         unseen |= starting;
       }
@@ -50,10 +48,9 @@ class ActorCritic final : public Block<T> {
     policy_->sample(random_, which, action_.data());
     const Outcome<T> outcome = this->act(which);
 
-    assign(which, reach_, fma(decay_, reach_, V(1)));
-    longest_reach_ = max(longest_reach_, reach_);
-    const V critic_lr = critic_lr_.next(clock_, critic_.squared_norm(), longest_reach_, which);
-    const V actor_lr = actor_lr_.next(clock_, actor_.squared_norm(), longest_reach_, which);
+    const V reach = decay_.reach(which);
+    const V critic_lr = critic_lr_.next(clock_, critic_.squared_norm(), reach, which);
+    const V actor_lr = actor_lr_.next(clock_, actor_.squared_norm(), reach, which);
 
     // z ← γλ·z + ∇v for the critic, and z ← γλ·z + I·∇ ln π for the actor.
     const V value = critic_.value();
@@ -62,7 +59,7 @@ class ActorCritic final : public Block<T> {
       std::fill_n(actor_.direct(), actor_.count, V(0));
       this->add_direct_terms(actor_lr);
     }
-    this->advance(decay_, rollout_.observation(), lanes);
+    this->advance(decay_.take(which), rollout_.observation(), lanes);
 
     const V reward = average_ ? outcome.reward - average_->estimate() : outcome.reward;
     const V delta = fma(only(~outcome.terminated, gamma_), critic_.value(), reward - value);
@@ -72,17 +69,13 @@ class ActorCritic final : public Block<T> {
     critic_.update(critic_step, which & sound);
     if (average_) average_->learn(delta, clock_, which);
 
-    assign(which, decay_, gamma_lambda_);
     assign(which, importance_, importance_ * this->importance_decay_);
     clock_.tick(which);
     this->count(outcome, which);
     this->keep_sound(lanes, sound);
   }
 
-  const V gamma_lambda_;
-  V decay_ = V(0);
-  /// Σ (γλ)^k over the episode so far, and the most that it has been.
-  V reach_ = V(0), longest_reach_ = V(0);
+  TraceDecay<T> decay_;
 };
 
 }  // namespace eligo

@@ -8,6 +8,7 @@
 #include "online/average_reward.hpp"
 #include "online/plan.hpp"
 #include "online/runs.hpp"
+#include "online/trace_decay.hpp"
 
 namespace eligo {
 
@@ -85,6 +86,8 @@ class alignas(cache_line) Block {
       critic_ = {second_model_, 0, plan.critic_outputs(needs)};
     } else if (plan.critic_basis) {
       critic_ = {actor_.model, actor_.count, plan.critic_outputs(needs)};
+    } else if (needs.action_values) {
+      critic_ = actor_;
     }
     if (plan.reward_lr) average_.emplace(*plan.reward_lr, first_run, runs);
     for (size_t lane = 0; lane < runs; ++lane) {

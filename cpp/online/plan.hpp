@@ -14,6 +14,14 @@ struct Needs {
   bool traces = false, whole_episodes = false, action_values = false;
 };
 
+/// The value of S′ in a target.
+enum class Backup {
+  sampled,   ///< q(S′, A′): Sarsa (Sutton and Barto, sections 10.1 and 12.7).
+  expected,  ///< Σ π(a|S′)·q(S′, a): Expected Sarsa (section 6.6).
+  greatest,  ///< max q(S′, a): Watkins's Q(λ), whose trace an exploring action cuts
+             ///< (section 12.10).
+};
+
 /// All that makes an online learner. The vectors have one entry per run.
 template <class T>
 struct Plan {
@@ -27,6 +35,8 @@ struct Plan {
   size_t n_step;
   bool discount_gradient;
   Keys keys;
+  std::optional<StepSizeSettings> exploration = {};  ///< ε or a temperature, for a value learner.
+  Backup backup = Backup::sampled;
 
   size_t runs() const { return gamma.size(); }
   size_t critic_outputs(Needs needs) const { return needs.action_values ? policy->choices : 1; }
@@ -34,9 +44,10 @@ struct Plan {
   /// The actor's model, which also serves the critic if it can, and then any other.
   std::vector<std::pair<std::shared_ptr<const Basis<T>>, ModelShape>> models(Needs needs) const {
     const ModelShape actor{policy->output_size, needs.traces, !needs.traces};
-    const ModelShape critic{critic_outputs(needs), needs.traces, !needs.traces};
-    if (!critic_basis) return {{actor_basis, actor}};
-    if (critic_basis != actor_basis || actor_basis->shape.actions) {
+    const ModelShape critic{critic_outputs(needs), needs.traces, !needs.traces, true,
+                            critic_lr.automatic};
+    if (!critic_basis) return {{actor_basis, needs.action_values ? critic : actor}};
+    if (critic_basis != actor_basis || actor_basis->shape.one_row()) {
       return {{actor_basis, actor}, {critic_basis, critic}};
     }
     return {{actor_basis, {actor.outputs + critic.outputs, actor.traced, actor.direct}}};

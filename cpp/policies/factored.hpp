@@ -62,6 +62,11 @@ class Factored final : public Policy<T> {
     each([&](Policy<T>& part, size_t, size_t k) { part.add_entropy_gradient(weight, out + k); });
   }
 
+  void add_gradient_through(const V* slopes, V* out) const override {
+    each(
+        [&](Policy<T>& part, size_t, size_t k) { part.add_gradient_through(slopes + k, out + k); });
+  }
+
  private:
   static size_t total(const std::vector<size_t>& counts) {
     return std::reduce(counts.begin(), counts.end());

@@ -7,12 +7,6 @@
 
 namespace eligo {
 
-/// One part of a continuous action: the policy's u stands for centre + radius·u, which the
-/// environment gets clipped to [low, high].
-struct ActionRange {
-  double centre, radius, low, high;
-};
-
 /// u ~ N(μ, σ²), independently in each part (Sutton and Barto, section 13.7). The outputs are all
 /// the μ and then all the ln σ. Gradients are those of the unclipped sample.
 template <class T>
@@ -106,6 +100,10 @@ class Gaussian final : public Policy<T> {
 
   void add_entropy_gradient(V weight, V* out) const override {
     for (size_t i = 0; i < size(); ++i) out[size() + i] += weight * share();
+  }
+
+  void add_gradient_through(const V* slopes, V* out) const override {
+    for (size_t i = 0; i < size(); ++i) out[i] = fma(slopes[i], V(T(ranges_[i].radius)), out[i]);
   }
 
   bool pulls() const override { return guided_; }

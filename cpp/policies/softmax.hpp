@@ -10,7 +10,7 @@ namespace eligo {
 /// the rows can be kept `centred`: that of action 0 is minus the sum of the others, and is neither
 /// stored nor updated.
 template <class T>
-class Softmax final : public Policy<T> {
+class Softmax : public Policy<T> {
   using V = Lanes<T>;
 
  public:
@@ -94,7 +94,16 @@ class Softmax final : public Policy<T> {
     }
   }
 
- private:
+  /// ∂π(b)/∂h(a) = π(a)·([a = b] − π(b))
+  void add_gradient_through(const V* slopes, V* out) const override {
+    const V per_total = T(1) / total_;
+    V mean(0);
+    for (size_t a = 0; a < actions_; ++a) mean = fma(odds_[a] * per_total, slopes[a], mean);
+    for (size_t a = skipped_; a < actions_; ++a, ++out)
+      *out = fma(odds_[a] * per_total, slopes[a] - mean, *out);
+  }
+
+ protected:
   V mean_preference() const {
     V sum(0);
     for (size_t a = 0; a < actions_; ++a) sum += only(odds_[a] > T(0), odds_[a] * shifted_[a]);

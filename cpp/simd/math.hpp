@@ -104,6 +104,51 @@ template <class T>
               power * detail::polynomial<series.size()>(series.data(), r));
 }
 
+/// In float32 it is a convergent of Lambert's continued fraction, within 1e-6.
+template <class T>
+[[gnu::always_inline]] inline Lanes<T> hyperbolic_tangent(Lanes<T> x) {
+  if constexpr (sizeof(T) == 8) {
+    const Lanes<T> e = exp_of_negative(T(-2) * abs(x));
+    return copysign((T(1) - e) / (T(1) + e), x);
+  } else {
+    // x·P(x²) / Q(x²) for x / (1 + x² / (3 + x² / (5 + … + x² / 21))).
+    constexpr size_t size = 6;
+    static constexpr auto terms = [] {
+      std::array<double, size> p{}, q{1};
+      for (int odd = 21; odd > 0; odd -= 2) {
+        const auto rest = std::exchange(p, q);
+        for (size_t i = 0; i < size; ++i) q[i] = odd * q[i] + (i ? rest[i - 1] : 0);
+      }
+      std::array<std::array<T, size>, 2> both{};
+      for (size_t i = 0; i < size; ++i) both[0][i] = T(p[i] / q[0]), both[1][i] = T(q[i] / q[0]);
+      return both;
+    }();
+    const Lanes<T> near = clamp(x, T(-7.6), T(7.6)), square = near * near;
+    Lanes<T> p(terms[0].back()), q(terms[1].back());
+    unrolled<size - 1>([&](auto i) {
+      p = fma(p, square, Lanes<T>(terms[0][size - 2 - i]));
+      q = fma(q, square, Lanes<T>(terms[1][size - 2 - i]));
+    });
+    return near * p / q;
+  }
+}
+
+template <class T>
+T sum_of_squares(const T* x, size_t size) {
+  using V = Lanes<T>;
+  V sums[4] = {V(0), V(0), V(0), V(0)};
+  size_t i = 0;
+  for (; i + 4 * width<T> <= size; i += 4 * width<T>) {
+    unrolled<4>([&](auto j) {
+      const V some = V::load_unaligned(x + i + j * width<T>);
+      sums[j] = fma(some, some, sums[j]);
+    });
+  }
+  T sum = reduce_add(sums[0] + sums[1] + (sums[2] + sums[3]));
+  for (; i < size; ++i) sum += x[i] * x[i];
+  return sum;
+}
+
 /// The same angle, within [-π, π].
 template <class T>
 Lanes<T> wrap_angle(Lanes<T> x) {

@@ -13,6 +13,8 @@ struct Key {
   uint64_t value;
 
   Key operator/(uint64_t n) const { return {mix(mix(value) + 0x9e3779b97f4a7c15 * (n + 1))}; }
+  /// A random whole number below `size`.
+  size_t below(size_t size) const { return __extension__(unsigned __int128) value * size >> 64; }
 
  private:
   // The output function of SplitMix64 (Steele, Lea and Flood, 2014).

@@ -28,6 +28,7 @@ class Transfer {
   Transfer within(const std::string& name) const {
     return {state_, direction_, lane_, prefix_ + name + "."};
   }
+  Transfer in_lane(size_t lane) const { return {state_, direction_, lane, prefix_}; }
 
   /// `count` numbers, of which item(i) is a reference to number i.
   template <class Item>

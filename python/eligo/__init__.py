@@ -7,6 +7,7 @@ from eligo.batch_actor_critic import BatchActorCritic
 from eligo.batch_learner import BatchLearner
 from eligo.batch_reinforce import BatchReinforce
 from eligo.collector import Collector
+from eligo.dqn import DQN
 from eligo.estimators import Estimate, monte_carlo_advantages, off_policy_value, policy_gradient
 from eligo.features import (
     RBF,
@@ -21,13 +22,20 @@ from eligo.features import (
     Table,
     Tiles,
 )
+from eligo.fitted import Iterations, fitted_q_iteration
+from eligo.greedy import GreedyPolicy
 from eligo.history import History
 from eligo.learner import Learner
-from eligo.mdp import FiniteMDP, Solution
+from eligo.mdp import FiniteMDP, FittedSolution, Solution
+from eligo.network import MLP
 from eligo.online import ActorCritic, AllActions, Reinforce
 from eligo.optimizers import SGD, Adam, Optimizer
 from eligo.policies import GaussianPolicy, SoftmaxPolicy
+from eligo.ppo import PPO
+from eligo.q_prop import QProp
+from eligo.replay import ReplayBuffer
 from eligo.returns import discounted_returns, gae, lambda_returns, n_step_returns, td_errors
+from eligo.sarsa import QLearning, Sarsa
 from eligo.schedule import Schedule
 from eligo.values import ActionValues, ValueFunction
 from eligo.vector import VectorEnv, make_vec
@@ -35,6 +43,9 @@ from eligo.vector import VectorEnv, make_vec
 __version__ = "0.1.0"
 
 __all__ = [
+    "DQN",
+    "MLP",
+    "PPO",
     "RBF",
     "SGD",
     "ActionValues",
@@ -52,16 +63,23 @@ __all__ = [
     "Estimate",
     "Features",
     "FiniteMDP",
+    "FittedSolution",
     "Fourier",
     "GaussianPolicy",
+    "GreedyPolicy",
     "History",
     "Identity",
+    "Iterations",
     "Learner",
     "OneHot",
     "Optimizer",
     "PerAction",
     "Polynomial",
+    "QLearning",
+    "QProp",
     "Reinforce",
+    "ReplayBuffer",
+    "Sarsa",
     "Schedule",
     "SoftmaxPolicy",
     "Solution",
@@ -70,6 +88,7 @@ __all__ = [
     "ValueFunction",
     "VectorEnv",
     "discounted_returns",
+    "fitted_q_iteration",
     "gae",
     "lambda_returns",
     "make_vec",

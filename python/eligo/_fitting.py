@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 from eligo import _checks, _chunks
 from eligo._checks import Floats
 from eligo.batch import Array, Batch
+from eligo.features import Aggregate, OneHot, Tiles
+from eligo.network import MLP
 from eligo.optimizers import Optimizer
 
 if TYPE_CHECKING:
@@ -46,7 +48,7 @@ def step(
     optimizer: Optimizer,
     epochs: int,
     minibatch: int | None,
-    *for_policy: object,
+    **ascent: object,
 ) -> Floats:
     """Runs the epochs, and gives the core's report: [loss, other, diverged] by run."""
     if not isinstance(optimizer, Optimizer):
@@ -65,7 +67,7 @@ def step(
     def some_epochs(count: int, threads: int) -> bool:
         nonlocal done
         first, done = done, min(done + count, epochs)
-        fit(function._applier, state, views, matrix, first, done, epochs, size, *for_policy)
+        fit(function._applier, state, views, matrix, first, done, epochs, size, ascent)
         return done < epochs
 
     with function._lock:
@@ -81,6 +83,8 @@ def step(
 
 def least_squares(function: Any, batch: Batch, targets: ArrayLike) -> Floats:
     """Moves the weights to the nearest ones with the least squared error. Gives a report too."""
+    if isinstance(function._features, MLP):
+        raise ValueError("least squares is for linear features: a network needs optimizer=Adam()")
     runs = function.runs or 1
     obs, actions, *_, valid = (
         None if view is None else np.broadcast_to(view, (runs, *view.shape[-2:]))
@@ -97,7 +101,9 @@ def least_squares(function: Any, batch: Batch, targets: ArrayLike) -> Floats:
         if not used.any():
             continue
         inputs = [obs[run][used].reshape(-1, *shape)]
-        inputs += [] if actions is None else [actions[run][used, 0]]
+        inputs += (
+            [] if actions is None else [actions[run][used].reshape(-1, *function._actions.shape)]
+        )
         wanted = _checks.reals("targets", goals[run][used, 0])
         single.weights = weights[run]
         errors = wanted - single(*inputs)
@@ -114,7 +120,12 @@ def least_squares(function: Any, batch: Batch, targets: ArrayLike) -> Floats:
 def _solve(function: Any, inputs: list[Array], errors: Floats) -> Floats:
     """The shortest change of the weights that best cancels the errors."""
     size, precision = math.prod(function._each), np.finfo(function.weights.dtype).eps
-    if size <= _MOST_FOR_QR:
+    features, actions = function._features, function._actions
+    if isinstance(features, OneHot | Aggregate) and (actions is None or actions.single):
+        # Each step has one weight, which goes to the mean of its steps.
+        sums, counts = (function.gradient(*inputs, scale).ravel() for scale in (errors, 1))
+        return np.asarray(sums / np.maximum(counts, 1), np.float64)
+    if size <= _MOST_FOR_QR and not (isinstance(features, Tiles) and len(errors) * size**2 > 1e9):
         triangle = np.empty((0, size + 1))
         for first in range(0, len(errors), 4096):
             part = slice(first, first + 4096)

@@ -1,23 +1,26 @@
-"""What policies and value functions share: weights that multiply features."""
+"""What policies and value functions share: the weights, and the features that they apply to."""
 
 from __future__ import annotations
 
 import threading
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from gymnasium import Space
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from eligo import _checks, _encoding, _memory, _ranges
+from eligo import _checks, _encoding, _memory
 from eligo._encoding import Encoding
 from eligo._simd import core
 from eligo._spaces import Actions, Observations
 from eligo.features import Features, default_features
 
 Array = NDArray[Any]
+Obs: TypeAlias = ArrayLike | Mapping[str, Any] | Sequence[Any]
+"""One observation as its environment gives it, or a batch of them."""
 
 
 @dataclass(frozen=True)
@@ -65,15 +68,15 @@ class Function:
             observations,
             [features],
             _checks.precision(dtype),
-            lambda: _ranges.declared(observations),
+            lambda: features._declared_ranges(observations),
             recentre=True,
         )
         _memory.require(64 * (runs or 1), f"runs={runs}")
         numbers = _checks.run_numbers(seed, runs)
         seed, threads = _checks.seed(seed), _checks.threads(threads)
-        self._settle(
-            Home(encoding, runs, seed, numbers, threads, threading.RLock()), features, actions
-        )
+        home = Home(encoding, runs, seed, numbers, threads, threading.RLock())
+        self._settle(home, features, actions)
+        self._initialise()
 
     @classmethod
     def _at(
@@ -87,7 +90,13 @@ class Function:
         """A learner's function: over the given weights, or else with its own."""
         self = object.__new__(cls)
         self._settle(home, features, actions, function, kind)
+        self._initialise()
         return self
+
+    def _initialise(self) -> None:
+        """Draws a network's first weights. They differ between the kinds of function."""
+        role = 0 if self._kind else 2 if self._actions else 1
+        self._function.initialise(self._home.streams(5, role))
 
     def _settle(
         self,
@@ -99,12 +108,11 @@ class Function:
     ) -> None:
         encoding, runs = home.encoding, home.runs or 1
         self._home, self._lock, self._features, self._actions = home, home.lock, features, actions
-        self._size = features._size(encoding.observations)
-        outputs = (actions.choices or 2 * actions.size) if actions else 1
-        shared = not actions or features._actions(encoding.observations)
-        self._each = (self._size,) if shared else (outputs, self._size)
-        self._shape = (home.runs, *self._each) if home.runs else self._each
         self._kind = kind or self._own_kind()
+        outputs = (actions.choices or 2 * actions.size + (not self._kind)) if actions else 1
+        self._each = features._shape(encoding.observations, outputs)[0 if actions else -1 :]
+        self._size = self._each[-1]
+        self._shape = (home.runs, *self._each) if home.runs else self._each
         if function is None:
             basis = encoding.bases[features]
             size = encoding.kernels.function_bytes(basis, outputs, runs)
@@ -124,6 +132,7 @@ class Function:
             self._each,
             low,
             high,
+            actions.ranges() if actions else np.empty(0),
             home.streams(1),
             home.threads,
         )
@@ -133,7 +142,9 @@ class Function:
         home = replace(self._home, lock=threading.RLock(), of_learner=False)
         if run is not None:
             home = replace(home, runs=None, numbers=home.numbers[[run]])
-        return self._at(home, self._features, self._actions)
+        blank = object.__new__(type(self))
+        blank._settle(home, self._features, self._actions)
+        return blank
 
     def __copy__(self) -> Self:
         """A snapshot: it has weights of its own."""
@@ -187,11 +198,23 @@ class Function:
         with self._lock:
             self._assign(weights.reshape(self.runs or 1, -1, self._size))
 
-    def features(self, obs: ArrayLike, *, per_run: bool = False) -> Array:
+    def features(self, obs: Obs, *, per_run: bool = False) -> Array:
         """x(s) as `[B, D]`, or x(s, a) as `[B, actions, D]`. All runs have the same features, so
-        the result has an axis of runs only with `per_run=True`."""
+        the result has an axis of runs only with `per_run=True`. A network's are its last hidden
+        layer, which each run has its own of."""
         with self._lock:
             return self._applier.features(obs, per_run)
+
+    def move_toward(self, other: Self, share: ArrayLike) -> None:
+        """weights += share·(other's weights − weights), as a target network follows its source.
+
+        `share` is between 0 and 1, and may have one value per run.
+        """
+        if not isinstance(other, Function) or other._shape != self._shape:
+            raise ValueError(f"other must have weights like {self!r}, got {_checks.show(other)}")
+        shares = _checks.per_run("share", share, self.runs, 0, 1)
+        shares = shares.reshape(-1, *[1] * len(self._each)) if self.runs else shares[0]
+        self.weights = (1 - shares) * self.weights + shares * other.weights
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {self._features!r}, with weights {self._shape}>"

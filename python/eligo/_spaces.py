@@ -83,6 +83,12 @@ class Observations:
         described = [_describe("observation_space", leaf.space) for leaf in self.leaves]
         self.low, self.high, self.counts = map(np.concatenate, zip(*described, strict=True))
         self.size = len(self.low)
+        binary = [
+            np.full(len(low), isinstance(leaf.space, MultiBinary))
+            for leaf, (low, _, _) in zip(self.leaves, described, strict=True)
+        ]
+        self.categories = np.where(np.concatenate(binary), 0, self.counts)
+        """The same as `counts`, for the inputs that Gymnasium flattens to a 1 among zeros."""
         self.nested = not isinstance(space, _ARRAYS)
         self.shape = (self.size,) if self.nested else self.leaves[0].shape
         self.discrete = bool(self.counts.all())

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
 from eligo import _checks
 from eligo._task import EnvLike
 from eligo.batch import Array, Batch
-from eligo.batch_learner import BatchLearner
-from eligo.returns import gae, n_step_returns
+from eligo.batch_learner import BatchLearner, StepSettings
+from eligo.returns import n_step_returns
 
 
 class BatchActorCritic(BatchLearner):
@@ -37,13 +37,19 @@ class BatchActorCritic(BatchLearner):
         n_step: int | None = None,
         critic_first: bool = False,
         critic_epochs: int = 1,
-        **settings: Any,
+        normalize_advantages: bool = True,
+        **settings: Unpack[StepSettings],
     ) -> None:
         _checks.either(lam=lam, n_step=n_step)
         self.n_step = _checks.optional_integer("n_step", n_step)
         self.critic_first = _checks.switch("critic_first", critic_first)
         self.critic_epochs = _checks.integer("critic_epochs", critic_epochs)
-        super().__init__(env, critic=True, lam=0.9 if lam is None else lam, **settings)
+        super().__init__(
+            env,
+            lam=0.9 if lam is None else lam,
+            normalize_advantages=normalize_advantages,
+            **settings,
+        )
 
     def update(self, batch: Batch) -> None:
         values, advantages = self._estimate(batch)
@@ -62,10 +68,11 @@ class BatchActorCritic(BatchLearner):
 
     def _estimate(self, batch: Batch) -> tuple[Array, Array]:
         """The critic's values, and the advantages that they give."""
-        values = self.critic(batch.obs, per_run=True)
-        next_values = self.critic(batch.next_obs, per_run=True)
-        how: dict[str, Any] = {"gamma": self.gamma, "axis": -2}
-        how |= {"terminated": batch.terminated, "truncated": batch.truncated}
-        if self.n_step:
-            return values, n_step_returns(batch.rewards, next_values, n=self.n_step, **how) - values
-        return values, gae(batch.rewards, values, next_values, lam=self.lam, **how)
+        if not self.n_step:
+            return self.advantages(batch)
+        values, ahead = (self.critic(obs, per_run=True) for obs in (batch.obs, batch.next_obs))
+        ends: dict[str, Any] = {"terminated": batch.terminated, "truncated": batch.truncated}
+        returns = n_step_returns(
+            batch.rewards, ahead, n=self.n_step, gamma=self.gamma, axis=-2, **ends
+        )
+        return values, returns - values

@@ -6,26 +6,57 @@ import copy
 import math
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypedDict
 
 import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from eligo import _checks, _interrupts, collector, schedule
-from eligo._function import Home
+from eligo._function import Function, Home
 from eligo._simd import core
 from eligo._task import EnvLike
-from eligo.batch import Batch
+from eligo.batch import Array, Batch
 from eligo.features import Features
 from eligo.learner import Learner
 from eligo.optimizers import SGD, Adam, Optimizer
-from eligo.schedule import StepSize
-from eligo.values import ValueFunction
+from eligo.policies import GaussianPolicy, SoftmaxPolicy
+from eligo.replay import ReplayBuffer
+from eligo.returns import gae
+from eligo.schedule import Schedule, StepSize
+from eligo.values import ActionValues, ValueFunction
 
 _NUM_ENVS, _BATCH_SIZE = 16, 4096
 # Monte Carlo gradients are noisier, and need more.
 _BATCH_SIZE_OF_EPISODES = 8192
+
+
+class Settings(TypedDict, total=False):
+    """The arguments that every batch learner passes on to `BatchLearner`."""
+
+    env_kwargs: Mapping[str, Any] | None
+    features: Features | None
+    critic_features: Features | None
+    gamma: ArrayLike
+    batch_steps: int | None
+    batch_episodes: int | None
+    actor_lr: StepSize | None
+    critic_lr: StepSize | None
+    optimizer: Literal["adam", "sgd"]
+    entropy: ArrayLike
+    max_grad_norm: ArrayLike | None
+    discount_gradient: bool
+    masked: bool
+    runs: int | None
+    seed: int | None
+    threads: int | None
+    dtype: DTypeLike
+
+
+class StepSettings(Settings, total=False):
+    """The same for one whose batches need not be whole episodes."""
+
+    num_envs: int | None
 
 
 class BatchLearner(Learner):
@@ -60,6 +91,12 @@ class BatchLearner(Learner):
     """
 
     whole_episodes: ClassVar[bool] = False
+    default_features: ClassVar[Features | None] = None
+    """Left at None, they suit the observation space."""
+    default_batch_size: ClassVar[int | None] = None
+    """The steps of all environments together, where `batch_steps` is left out."""
+
+    actor: SoftmaxPolicy | GaussianPolicy
     critic: ValueFunction
     _core: core.Collector
 
@@ -91,6 +128,7 @@ class BatchLearner(Learner):
     ) -> None:
         self._runs = runs = self._checked_runs(runs)
         self._shaped: list[Any] = []
+        self._settings = {}
         self.gamma = self.setting("gamma", gamma, 0, 1)
         self.lam = self.setting("lam", lam, 0, 1)
         self.entropy = self.setting("entropy", entropy)
@@ -108,7 +146,7 @@ class BatchLearner(Learner):
         super().__init__(
             env,
             env_kwargs=env_kwargs,
-            features=features,
+            features=self.default_features if features is None else features,
             critic_features=critic_features,
             critic="values" if _checks.switch("critic", critic) else None,
             critic_lr=critic_lr,
@@ -134,6 +172,43 @@ class BatchLearner(Learner):
         self._shaped.append(values.reshape(-1, 1, 1))
         return self._shaped[-1]
 
+    def schedule(self, name: str, value: StepSize) -> Schedule:
+        """The same for an argument that may be a `Schedule`, such as a `clip`."""
+        return schedule.of_table(schedule.table(name, value, self._runs))
+
+    def minibatch_size(self, given: int | None, default: int) -> int:
+        """Checks a `minibatch` against the batch. Left out, it is `default` or a smaller batch."""
+        size = self.num_envs * self.batch_steps if self.batch_steps else math.inf
+        if given is None:
+            return int(min(default, size))
+        if (given := _checks.integer("minibatch", given)) > size:
+            raise ValueError(
+                f"minibatch must be at most a batch, of num_envs × batch_steps = {size:,} steps, "
+                f"got {given:,}"
+            )
+        return given
+
+    def advantages(self, batch: Batch) -> tuple[Array, Array]:
+        """The critic's values of the batch's steps, and the advantages that GAE makes of them."""
+        values, ahead = (self.critic(obs, per_run=True) for obs in (batch.obs, batch.next_obs))
+        ends = {"terminated": batch.terminated, "truncated": batch.truncated}
+        return values, gae(
+            batch.rewards, values, ahead, gamma=self.gamma, lam=self.lam, axis=-2, **ends
+        )
+
+    def make_action_values(self) -> ActionValues:
+        """New action values for each run, on the critic's features and the learner's ranges."""
+        features = self._critic_features or self._features
+        return ActionValues._at(self.actor._home, features, self._task.actions)
+
+    def make_replay_buffer(self, capacity: int) -> ReplayBuffer:
+        """A new buffer for each run. One that the steps could not fit in is refused at once."""
+        capacity, actions = _checks.integer("buffer", capacity), self._task.actions
+        numbers = 2 * self._task.observations.size + actions.size + 1
+        ReplayBuffer.require_room(capacity, self._runs, numbers * self._encoding.dtype.itemsize)
+        seed = _checks.NumberedSeed(self._seed, self._numbers)
+        return ReplayBuffer(capacity, runs=self._runs, seed=seed)
+
     def __setattr__(self, name: str, value: object) -> None:
         if name in ("num_envs", "batch_steps", "batch_episodes") and name in vars(self):
             raise AttributeError(f"a learner's {name} is fixed when it is made")
@@ -153,7 +228,9 @@ class BatchLearner(Learner):
             )
         single = self._by_episodes or isinstance(env, gymnasium.Env)
         self.num_envs = self._copies = num_envs or (1 if single else _NUM_ENVS)
-        size = _BATCH_SIZE_OF_EPISODES if self._by_episodes else _BATCH_SIZE
+        size = self.default_batch_size or (
+            _BATCH_SIZE_OF_EPISODES if self._by_episodes else _BATCH_SIZE
+        )
         self.batch_steps = None if episodes else steps or max(1, size // self.num_envs)
 
     def _build(self, home: Home) -> None:
@@ -192,23 +269,22 @@ class BatchLearner(Learner):
             super()._work(*limits, **more)
 
     def _learn_from(self, batch: Batch) -> None:
-        named = [
-            (self.actor, "actor_loss", "entropy"),
-            (self.critic, "critic_loss", "explained_variance"),
-        ]
         own = self.update(batch)
         if own is not None and not isinstance(own, Mapping):
             raise TypeError(
                 f"update must return None or a dict of metrics, got {_checks.show(own)}"
             )
         metrics: dict[str, Any] = {}
-        for function, *names in named:
-            if function is not None and (report := function._report) is not None:
+        names = {
+            self.actor: ("actor_loss", "entropy"),
+            self.critic: ("critic_loss", "explained_variance"),
+        }
+        for function in vars(self).values():
+            if isinstance(function, Function) and (report := function._report) is not None:
                 function._report = None
-                metrics.update(zip(names, report, strict=False))
-                if report[2].any():
-                    for run in np.flatnonzero(report[2]).tolist():
-                        self._core.stop(run)
+                metrics.update(zip(names.get(function, ()), report, strict=False))  # type: ignore[call-overload]
+                for run in report[2].nonzero()[0].tolist():
+                    self._core.stop(run)
         for name, value in (own or {}).items():
             values = (
                 _checks.real_array(f"update's metric {name!r}", value).astype(np.float64).ravel()
@@ -219,9 +295,6 @@ class BatchLearner(Learner):
                 )
             metrics[name] = np.broadcast_to(values, self._runs or 1)
         self.history._add_metrics(batch.valid[..., 0, 0].reshape(-1).copy(), metrics)
-
-    def _keep_settings_of(self, run: int) -> None:
-        """`_copy_run` narrows them, wherever a subclass keeps them."""
 
     def _copy_run(self, source: Self, run: int) -> None:
         """Deep-copies the attributes, narrowing settings, functions and optimisers to `run`."""

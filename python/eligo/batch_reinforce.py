@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from eligo import _checks
 from eligo._task import EnvLike
 from eligo.batch import Batch
-from eligo.batch_learner import BatchLearner
+from eligo.batch_learner import BatchLearner, Settings
 from eligo.estimators import monte_carlo_advantages, policy_gradient
 from eligo.returns import discounted_returns
 
@@ -37,7 +37,7 @@ class BatchReinforce(BatchLearner):
         causal: bool = True,
         baseline: Literal["mean", "optimal", "value"] | None = "value",
         normalize_advantages: bool = False,
-        **settings: Any,
+        **settings: Unpack[Settings],
     ) -> None:
         self.causal = _checks.switch("causal", causal)
         self.baseline = _checks.choice("baseline", baseline, (None, "mean", "optimal", "value"))

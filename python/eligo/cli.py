@@ -24,6 +24,11 @@ _LEARNERS: dict[str, Callable[..., eligo.Learner]] = {
     "all-actions": eligo.AllActions,
     "batch-actor-critic": eligo.BatchActorCritic,
     "batch-reinforce": eligo.BatchReinforce,
+    "ppo": eligo.PPO,
+    "q-prop": eligo.QProp,
+    "sarsa": eligo.Sarsa,
+    "q-learning": eligo.QLearning,
+    "dqn": eligo.DQN,
 }
 
 

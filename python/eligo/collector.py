@@ -42,7 +42,8 @@ class Collector:
     ) -> None:
         if not isinstance(policy, Policy):
             raise TypeError(
-                f"policy must be a SoftmaxPolicy or GaussianPolicy, got {_checks.show(policy)}"
+                f"policy must be a SoftmaxPolicy, GaussianPolicy or GreedyPolicy, "
+                f"got {_checks.show(policy)}"
             )
         self.policy, self.seed = policy, _checks.seed(seed)
         self.num_envs = _checks.integer("num_envs", num_envs)

@@ -38,14 +38,18 @@ class Features(ABC):
     """The base of all features. They are descriptions: one object can serve many learners."""
 
     def __repr__(self) -> str:
+        positional, keywords = self._arguments()
+        parts = [*map(_show, positional), *(f"{k}={_show(v)}" for k, v in keywords.items())]
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def _arguments(self) -> tuple[list[object], dict[str, object]]:
+        """What makes these features, less the keywords that have their defaults."""
         given = [(f, getattr(self, f.name)) for f in fields(self)]
-        parts = [_show(value) for f, value in given if not f.kw_only]
-        parts += [
-            f"{f.name}={_show(value)}"
+        return [value for f, value in given if not f.kw_only], {
+            f.name: value
             for f, value in given
             if f.kw_only and not np.array_equal(value, f.default)  # type: ignore[arg-type]
-        ]
-        return f"{type(self).__name__}({', '.join(parts)})"
+        }
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and all(
@@ -69,6 +73,15 @@ class Features(ABC):
     def _actions(self, observations: Observations) -> int:
         """For x(s, a), the number of actions that it is for. For x(s), 0."""
         return 0
+
+    def _shape(self, observations: Observations, outputs: int) -> tuple[int, ...]:
+        """That of the weights for so many outputs, if each has a row."""
+        size = self._size(observations)
+        return (size,) if self._actions(observations) else (outputs, size)
+
+    def _declared_ranges(self, observations: Observations) -> Ranges:
+        """The ranges of the inputs where no learner finds them."""
+        return _ranges.declared(observations)
 
     def _states(self, observations: Observations) -> int:
         if not observations.states:
@@ -98,13 +111,20 @@ class Constant(Features):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Identity(Features):
-    """The flattened observation as it is, and then a 1 for the bias."""
+    """The observation as Gymnasium flattens it, and then a 1 for the bias.
+
+    A `Discrete` observation stays one number; as a part of another, it is a 1 among zeros.
+    """
 
     def _size(self, observations: Observations) -> int:
-        return observations.size + 1
+        return 2 if observations.states else int(np.maximum(observations.categories, 1).sum()) + 1
 
     def _build(self, setting: _Setting) -> core.Basis:
-        return setting.kernels.identity(setting.origin)
+        origin, observations = setting.origin, setting.observations
+        if observations.states or not observations.categories.any():
+            return setting.kernels.identity(origin)
+        inputs = np.stack([-origin, np.ones_like(origin), np.zeros_like(origin)], axis=1)
+        return setting.kernels.flattened(inputs, observations.categories, (), False)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

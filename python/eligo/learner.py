@@ -7,24 +7,25 @@ import operator
 import threading
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NoReturn, Self
 
 import numpy as np
+from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike, DTypeLike
 
-from eligo import _checks, _chunks, _encoding, _memory, _progress, _task
+from eligo import _checks, _chunks, _encoding, _memory, _progress, _task, schedule
 from eligo._checks import Floats
 from eligo._fitting import DivergenceWarning
-from eligo._function import Home
+from eligo._function import Home, Obs
 from eligo._simd import core
 from eligo._spaces import Observations
 from eligo._task import EnvLike, Supply, Task
 from eligo.features import Features, default_features
 from eligo.history import History
-from eligo.policies import GaussianPolicy, SoftmaxPolicy
+from eligo.policies import GaussianPolicy, Policy, SoftmaxPolicy
 from eligo.values import ActionValues, ValueFunction
 
 # An upper bound on what a run takes up besides its weights, in bytes.
@@ -43,7 +44,7 @@ class Learner(ABC):
         seed: The seed that was given or drawn.
     """
 
-    actor: SoftmaxPolicy | GaussianPolicy
+    actor: Policy
     critic: ValueFunction | ActionValues | None
     history: History
 
@@ -52,6 +53,11 @@ class Learner(ABC):
     """The environments that one run steps together."""
     _continuing = False
     """Whether it maximises the reward per step."""
+    _only_discrete = False
+    _settings: dict[str, Floats]
+    """The core's real-valued settings, with a number or a row of a schedule for each run."""
+    _automatic: Sequence[str] = ()
+    """Those of them that are shares in an automatic rule."""
 
     def __init__(
         self,
@@ -59,9 +65,9 @@ class Learner(ABC):
         *,
         env_kwargs: Mapping[str, Any] | None,
         features: Features | None,
-        critic_features: Features | None,
-        critic: Literal["values", "action values"] | None,
-        critic_lr: object,
+        critic_features: Features | None = None,
+        critic: Literal["values", "action values"] | None = None,
+        critic_lr: object = None,
         masked: bool,
         runs: int | None,
         seed: int | None,
@@ -76,6 +82,11 @@ class Learner(ABC):
         self._threads = _checks.threads(threads)
         precision = _checks.precision(dtype)
         self._task = task = Task(env, env_kwargs, (runs or 1) * self._copies, masked)
+        if self._only_discrete and not task.actions.single:
+            raise TypeError(
+                f"{type(self).__name__} needs Discrete actions, as it compares the values of "
+                f"all of them, got {task.actions.space!r}; ActorCritic and PPO take these"
+            )
         observations = task.observations
         self._features = features = _encoding.checked(
             "features",
@@ -84,10 +95,6 @@ class Learner(ABC):
             task.actions.single,
         )
         choices = task.actions.single if critic == "action values" else 0
-        if critic == "action values" and not choices:
-            raise TypeError(
-                f"{type(self).__name__} needs Discrete actions, got {task.actions.space!r}"
-            )
         if critic and critic_features is None:
             unsuited = features._actions(observations) and not choices
             critic_features = default_features(observations) if unsuited else features
@@ -121,6 +128,16 @@ class Learner(ABC):
     def native(self) -> bool:
         """Whether the environment runs without Python."""
         return self._task.twin is not None
+
+    @property
+    def observation_space(self) -> Space[Any]:
+        """That of one environment."""
+        return self._task.observations.space
+
+    @property
+    def action_space(self) -> Space[Any]:
+        """That of one environment."""
+        return self._task.actions.space
 
     @property
     def env_spec(self) -> EnvSpec | None:
@@ -262,7 +279,7 @@ class Learner(ABC):
 
     def predict(
         self,
-        obs: Any,
+        obs: Obs,
         *,
         deterministic: bool = False,
         mask: ArrayLike | None = None,
@@ -295,7 +312,7 @@ class Learner(ABC):
         run = operator.index(run) % self._runs
         single = object.__new__(type(self))
         vars(single).update(vars(self), _runs=None, _numbers=self._numbers[[run]])
-        single._keep_settings_of(run)
+        single._settings = {name: value[[run]] for name, value in self._settings.items()}
         single._assemble(Supply(self._task))
         with self._lock:
             single._core.set_state(0, self._core.get_state(run))
@@ -327,12 +344,18 @@ class Learner(ABC):
     def _build(self, home: Home) -> None:
         """Sets `_core`, `actor` and `critic`."""
 
-    @abstractmethod
-    def _keep_settings_of(self, run: int) -> None:
-        """Narrows the settings that have a value per run to that run's."""
-
-    @abstractmethod
-    def _describe_settings(self) -> list[str]: ...
+    def _describe_settings(self) -> list[str]:
+        parts = ["average_reward=True"] * self._continuing
+        for name, values in self._settings.items():
+            if name in self._automatic or (name == "gamma" and self._continuing):
+                continue
+            if (values != values[0]).any():
+                parts.append(f"{name}=<per run>")
+            elif values.ndim == 2:
+                parts.append(f"{name}={schedule.describe(values[0])}")
+            elif name != "entropy" or values[0]:
+                parts.append(f"{name}={values[0]:g}")
+        return parts
 
     def _copy_run(self, source: Self, run: int) -> None:  # noqa: B027
         """Takes over what `source` keeps of a run outside the core."""

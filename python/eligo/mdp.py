@@ -15,12 +15,15 @@ from gymnasium import wrappers
 from gymnasium.spaces import Discrete
 from numpy.typing import ArrayLike, NDArray
 
-from eligo import _checks, _task
+from eligo import _checks, _task, fitted
 from eligo._checks import Floats
 from eligo._finite import FiniteSource, Outcomes
-from eligo.policies import SoftmaxPolicy
+from eligo.batch import Batch
+from eligo.features import Features
+from eligo.policies import DiscretePolicy, SoftmaxPolicy
+from eligo.values import ValueFunction
 
-PolicyLike: TypeAlias = SoftmaxPolicy | ArrayLike
+PolicyLike: TypeAlias = DiscretePolicy | ArrayLike
 Flags: TypeAlias = NDArray[np.bool_]
 
 _HARMLESS = (wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.TimeLimit)
@@ -33,6 +36,17 @@ class Solution(NamedTuple):
     """A deterministic optimal policy, as probabilities `[S, A]`."""
 
 
+class FittedSolution(NamedTuple):
+    values: Floats
+    """The fitted state values, `[S]`."""
+    policy: Floats
+    """The policy that is greedy in them, as probabilities `[S, A]`."""
+    weights: Floats
+    changes: Floats
+    """The most that each iteration moved a value. NaN once diverged."""
+    diverged: bool
+
+
 class FiniteMDP(FiniteSource):
     """A finite Markov decision process. It is also a native environment, with no time limit.
 
@@ -43,7 +57,8 @@ class FiniteMDP(FiniteSource):
         start: The probability of starting in each state, `[S]`.
         terminal: Bools `[S]`. Entering such a state ends the episode; its own rows are ignored.
 
-    A `policy` is a `SoftmaxPolicy`, or probabilities `[S, A]`. With runs, results start with `[R]`.
+    A `policy` is a `SoftmaxPolicy`, a `GreedyPolicy` or probabilities `[S, A]`. With runs, results
+    start with `[R]`.
 
     >>> mdp = FiniteMDP.from_gymnasium("eligo/ShortCorridor-v0")
     >>> round(mdp.performance([[0.5, 0.5]] * 4, gamma=1), 9)
@@ -175,6 +190,39 @@ class FiniteMDP(FiniteSource):
             if (values - before).max() <= 1e-11 * np.abs(values).max():
                 return Solution(values, policy)
 
+    def fitted_value_iteration(
+        self,
+        features: Features,
+        gamma: float,
+        *,
+        iterations: int = 1000,
+        weights: ArrayLike | None = None,
+        seed: int = 0,
+    ) -> FittedSolution:
+        """Fits v, over and over, to max_a (r + γP·v) on all states that are not terminal.
+
+        It starts from `weights` if they are given, and a network from `seed`. With features other
+        than a table's it may diverge: it then stops, with a `DivergenceWarning`.
+        """
+        gamma = _discount(gamma)
+        value = ValueFunction(self.observation_space, features, seed=seed, dtype="float64")
+        if weights is not None:
+            value.weights = weights
+        states = np.flatnonzero(~self._terminal)[:, None]
+
+        def values() -> Floats:
+            return _spread(value(states[:, 0]), ~self._terminal)
+
+        def targets() -> Floats:
+            best: Floats = self._backup(values(), gamma).max(axis=1)[states]
+            return best
+
+        changes, diverged = fitted.iterate(
+            value, Batch(states, states, states), targets, iterations
+        )
+        policy = self._greedy(values(), gamma)
+        return FittedSolution(values(), policy, value.weights, changes, bool(diverged))
+
     @cached_property
     def _model(self) -> tuple[Any, Floats, Floats]:
         """The moves that end nothing, [S·A, S]; the expected reward; the chance of an end."""
@@ -267,7 +315,7 @@ class FiniteMDP(FiniteSource):
         return policy
 
     def _each_run(self, policy: PolicyLike, answer: Callable[[Floats], Any]) -> Floats:
-        if isinstance(policy, SoftmaxPolicy):
+        if isinstance(policy, DiscretePolicy):
             spaces = policy._home.encoding.observations.space, policy._actions.space
             if spaces != (self.observation_space, self.action_space):
                 raise ValueError(f"policy must be for the spaces of {self!r}, got {spaces}")

@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from eligo import _checks, _memory, schedule
 from eligo._function import Home
+from eligo._simd import core
 from eligo._spaces import Observations
 from eligo._task import EnvLike
 from eligo.features import Features, Fourier
 from eligo.learner import Learner
-from eligo.policies import policy_kind
+from eligo.policies import GaussianPolicy, SoftmaxPolicy, policy_kind
 from eligo.schedule import Schedule, StepSize
 from eligo.values import ActionValues, ValueFunction
 
@@ -31,57 +32,37 @@ _REWARD_LR = 0.001
 class _Online(Learner):
     """A learner whose whole loop runs in the core."""
 
-    def _take_settings(
+    _algorithm: str
+    _n_step: int | None = None
+    _discount_gradient = False
+
+    def _take_objective(
         self,
-        algorithm: str,
         runs: int | None,
-        actor_lr: StepSize | None,
-        critic_lr: StepSize | None,
-        discount_gradient: bool,
-        *,
-        gamma: ArrayLike,
-        entropy: ArrayLike,
-        lam: ArrayLike | None = None,
-        n_step: int | None = None,
+        gamma: ArrayLike | None,
+        average_reward: bool = False,
         reward_lr: StepSize | None = None,
     ) -> None:
-        self._algorithm, self._n_step = algorithm, n_step
-        self._discount_gradient = _checks.switch("discount_gradient", discount_gradient)
-        self._settings = {"gamma": _checks.per_run("gamma", gamma, runs, 0, 1)}
-        if lam is not None:
-            self._settings["lam"] = _checks.per_run("lam", lam, runs, 0, 1)
-        self._settings["entropy"] = _checks.per_run("entropy", entropy, runs)
-        rates = {"actor_lr": actor_lr, "critic_lr": critic_lr}
-        self._automatic = [name for name, rate in rates.items() if rate is None]
-        for (name, rate), share in zip(rates.items(), _SHARES[algorithm], strict=True):
-            self._settings[name] = schedule.table(name, share if rate is None else rate, runs)
-        if reward_lr is not None:
+        self._continuing = _checks.switch("average_reward", average_reward)
+        self._settings = {}
+        if average_reward:
+            _checks.either(average_reward=True, gamma=gamma)
+            gamma, reward_lr = 1.0, _REWARD_LR if reward_lr is None else reward_lr
             self._settings["reward_lr"] = schedule.table("reward_lr", reward_lr, runs)
+        elif reward_lr is not None:
+            raise ValueError(f"reward_lr={_checks.show(reward_lr)} needs average_reward=True")
+        gammas = _checks.per_run("gamma", 0.99 if gamma is None else gamma, runs, 0, 1)
+        self._settings = {"gamma": gammas, **self._settings}
 
-    def _keep_settings_of(self, run: int) -> None:
-        self._settings = {name: value[run : run + 1] for name, value in self._settings.items()}
+    def _take_step_size(
+        self, name: str, given: StepSize | None, share: StepSize, runs: int | None
+    ) -> None:
+        self._settings[name] = schedule.table(name, share if given is None else given, runs)
+        if given is None:
+            self._automatic = [*self._automatic, name]
 
-    def _describe_settings(self) -> list[str]:
-        parts = ["average_reward=True"] * self._continuing
-        for name, values in self._settings.items():
-            if name in self._automatic or (name == "gamma" and self._continuing):
-                continue
-            if (values != values[0]).any():
-                parts.append(f"{name}=<per run>")
-            elif values.ndim == 2:
-                parts.append(f"{name}={schedule.describe(values[0])}")
-            elif name != "entropy" or values[0]:
-                parts.append(f"{name}={values[0]:g}")
-        parts += [f"n_step={self._n_step}"] * bool(self._n_step)
-        return parts + ["discount_gradient=True"] * self._discount_gradient
-
-    def _build(self, home: Home) -> None:
-        encoding, actions, critic_features = (
-            self._encoding,
-            self._task.actions,
-            self._critic_features,
-        )
-        kind = policy_kind(encoding, self._features, actions, centre=True)
+    def _make_core(self, home: Home, kind: core.Policy, **own: object) -> core.Learner:
+        encoding, critic_features = self._encoding, self._critic_features
         switches = {"automatic": self._automatic, "discount_gradient": self._discount_gradient}
         self._core = runs = encoding.kernels.Learner(
             self._algorithm,
@@ -89,11 +70,40 @@ class _Online(Learner):
             kind,
             encoding.bases[self._features],
             None if critic_features is None else encoding.bases[critic_features],
-            {"lam": [], "n_step": self._n_step or 0, **switches, **self._settings},
+            {"lam": [], "n_step": self._n_step or 0, **switches, **self._settings, **own},
             home.streams(0),
             self._threads,
             partial(_memory.require, what=f"runs={self._runs} with features={self._features!r}"),
         )
+        return runs
+
+
+class _PolicyGradient(_Online):
+    actor: SoftmaxPolicy | GaussianPolicy
+
+    def _take_settings(
+        self,
+        algorithm: str,
+        runs: int | None,
+        actor_lr: StepSize | None,
+        critic_lr: StepSize | None,
+        entropy: ArrayLike,
+        discount_gradient: bool,
+    ) -> None:
+        self._algorithm = algorithm
+        self._discount_gradient = _checks.switch("discount_gradient", discount_gradient)
+        self._settings["entropy"] = _checks.per_run("entropy", entropy, runs)
+        self._take_step_size("actor_lr", actor_lr, _SHARES[algorithm][0], runs)
+        self._take_step_size("critic_lr", critic_lr, _SHARES[algorithm][1], runs)
+
+    def _describe_settings(self) -> list[str]:
+        parts = super()._describe_settings() + [f"n_step={self._n_step}"] * bool(self._n_step)
+        return parts + ["discount_gradient=True"] * self._discount_gradient
+
+    def _build(self, home: Home) -> None:
+        actions, critic_features = self._task.actions, self._critic_features
+        kind = policy_kind(self._encoding, self._features, actions, centre=True)
+        runs = self._make_core(home, kind)
         self.actor = self._policy_class()._at(home, self._features, actions, runs.actor(), kind)
         if critic_features is None:
             self.critic = None
@@ -103,7 +113,7 @@ class _Online(Learner):
             self.critic = ValueFunction._at(home, critic_features, None, runs.critic())
 
 
-class ActorCritic(_Online):
+class ActorCritic(_PolicyGradient):
     """Actor-critic: one-step, with eligibility traces, or n-step (Sutton and Barto, 13.5 and 13.6).
 
     Args:
@@ -160,25 +170,15 @@ class ActorCritic(_Online):
     ) -> None:
         runs = self._checked_runs(runs)
         _checks.either(lam=lam, n_step=n_step)
-        self._continuing = _checks.switch("average_reward", average_reward)
+        self._take_objective(runs, gamma, average_reward, reward_lr)
         if average_reward:
-            _checks.either(average_reward=True, gamma=gamma)
             _checks.either(average_reward=True, discount_gradient=discount_gradient or None)
-            gamma, reward_lr = 1.0, _REWARD_LR if reward_lr is None else reward_lr
-        elif reward_lr is not None:
-            raise ValueError(f"reward_lr={_checks.show(reward_lr)} needs average_reward=True")
-        self._take_settings(
-            "actor_critic" if n_step is None else "n_step_actor_critic",
-            runs,
-            actor_lr,
-            critic_lr,
-            discount_gradient,
-            gamma=0.99 if gamma is None else gamma,
-            entropy=entropy,
-            lam=0.9 if lam is None and n_step is None else lam,
-            n_step=None if n_step is None else _checks.integer("n_step", n_step, 1, 2**22),
-            reward_lr=reward_lr,
-        )
+        if n_step is None:
+            self._settings["lam"] = _checks.per_run("lam", 0.9 if lam is None else lam, runs, 0, 1)
+        else:
+            self._n_step = _checks.integer("n_step", n_step, 1, 2**22)
+        algorithm = "actor_critic" if n_step is None else "n_step_actor_critic"
+        self._take_settings(algorithm, runs, actor_lr, critic_lr, entropy, discount_gradient)
         super().__init__(
             env,
             env_kwargs=env_kwargs,
@@ -194,7 +194,7 @@ class ActorCritic(_Online):
         )
 
 
-class AllActions(_Online):
+class AllActions(_PolicyGradient):
     """The all-actions policy gradient, Σ_a q(S, a)·∇π(a|S), with q learned by Expected Sarsa.
 
     It needs `Discrete` actions, and its `critic` is `ActionValues`. The arguments are those of
@@ -205,6 +205,7 @@ class AllActions(_Online):
     """
 
     critic: ActionValues
+    _only_discrete = True
 
     def __init__(
         self,
@@ -225,10 +226,8 @@ class AllActions(_Online):
         dtype: DTypeLike = "float32",
     ) -> None:
         runs = self._checked_runs(runs)
-        rates = actor_lr, critic_lr
-        self._take_settings(
-            "all_actions", runs, *rates, discount_gradient, gamma=gamma, entropy=entropy
-        )
+        self._take_objective(runs, gamma)
+        self._take_settings("all_actions", runs, actor_lr, critic_lr, entropy, discount_gradient)
         super().__init__(
             env,
             env_kwargs=env_kwargs,
@@ -252,7 +251,7 @@ class AllActions(_Online):
         return Fourier(orders[observations.size])
 
 
-class Reinforce(_Online):
+class Reinforce(_PolicyGradient):
     """REINFORCE, the Monte Carlo policy gradient (Sutton and Barto, sections 13.3 and 13.4).
 
     `baseline="value"` subtracts a learned v(s) from each return. With `baseline=None` there is no
@@ -286,10 +285,8 @@ class Reinforce(_Online):
     ) -> None:
         _checks.choice("baseline", baseline, ("value", None))
         runs = self._checked_runs(runs)
-        rates = actor_lr, critic_lr
-        self._take_settings(
-            "reinforce", runs, *rates, discount_gradient, gamma=gamma, entropy=entropy
-        )
+        self._take_objective(runs, gamma)
+        self._take_settings("reinforce", runs, actor_lr, critic_lr, entropy, discount_gradient)
         super().__init__(
             env,
             env_kwargs=env_kwargs,

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from eligo import _checks, _memory, schedule
 from eligo._simd import core
+from eligo.network import MLP
 from eligo.schedule import StepSize
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Optimizer:
     # Where the rate is left out: about how far a step moves a softmax's preferences, how far it
     # moves a Gaussian's outputs, and what share of a value's error it corrects.
     _shares: ClassVar[tuple[float, float, float]]
+    _network_shares: ClassVar[tuple[float, float, float]]
     _betas, _epsilon = (0.0, 0.0), 0.0
 
     def __init__(
@@ -54,11 +56,15 @@ class Optimizer:
             state = self._states[function] = self._new_state(function)
         return state
 
-    def _new_state(self, function: Function) -> core.Optimizer:
+    def _new_state(self, function: Function, part: StepSize = 1.0) -> core.Optimizer:
+        """An automatic rate is multiplied by `part`."""
         runs = function.runs
         softmax = function._actions and function._actions.choices
-        share = self._shares[2 if function._kind is None else 0 if softmax else 1]
-        rate = share if self.lr is None else self.lr
+        shares = self._network_shares if isinstance(function._features, MLP) else self._shares
+        share = shares[2 if function._kind is None else 0 if softmax else 1]
+        rate = schedule.table("lr", part if self.lr is None else self.lr, runs)
+        if self.lr is None:
+            rate = rate * [share, share, 1, 1]
         most = np.full(runs or 1, math.inf)
         if self.max_grad_norm is not None:
             most = _checks.per_run("max_grad_norm", self.max_grad_norm, runs)
@@ -67,7 +73,7 @@ class Optimizer:
         epsilon = self._epsilon or (_RELATIVE_EPSILON if self.lr is None else 1e-8)
         return function._home.encoding.kernels.Optimizer(
             self._adam,
-            schedule.table("lr", rate, runs),
+            rate,
             self.lr is None,
             most,
             *self._betas,
@@ -87,7 +93,7 @@ class Optimizer:
         for function, state in self._states.items():
             runs = [run] if function.runs and run is not None else range(function.runs or 1)
             for own, theirs in enumerate(runs):
-                twin._state(copy.deepcopy(function, memo)).copy_run(own, state, theirs)
+                twin._state(copy.deepcopy(function, memo)).set_state(own, state.get_state(theirs))
         return twin
 
 
@@ -99,6 +105,7 @@ class SGD(Optimizer):
     """
 
     _adam, _shares = False, (0.3, 0.1, 0.3)
+    _network_shares = (0.3, 0.1, 0.3)
 
 
 class Adam(Optimizer):
@@ -109,6 +116,7 @@ class Adam(Optimizer):
     """
 
     _adam, _shares = True, (0.15, 0.02, 0.17)
+    _network_shares = (0.2, 0.1, 0.3)
 
     def __init__(
         self,

@@ -2,28 +2,84 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from gymnasium import Space
 from numpy.typing import ArrayLike, DTypeLike
 
-from eligo import _checks, _fitting
+from eligo import _checks, _fitting, schedule
 from eligo._encoding import Encoding
-from eligo._function import Array, Function
+from eligo._function import Array, Function, Obs
 from eligo._simd import core
 from eligo._spaces import Actions
 from eligo.batch import Batch
 from eligo.features import Features
 from eligo.optimizers import Optimizer
+from eligo.schedule import StepSize
 
 
 class Policy(Function):
-    """The base of both policies. A `mask` is `[B, actions]` or `[actions]`: True means allowed."""
+    """The base of all policies. A `mask` is `[B, actions]` or `[actions]`: True means allowed."""
 
     _actions: Actions
     _kind: core.Policy
-    _discrete: ClassVar[bool]
+
+    @property
+    def seed(self) -> int:
+        """The seed of `sample`: the one that was given, or the one drawn in its place."""
+        return self._home.seed
+
+    def sample(
+        self,
+        obs: Obs,
+        *,
+        deterministic: bool = False,
+        mask: ArrayLike | None = None,
+        per_run: bool = False,
+    ) -> Any:
+        """An action for each observation, or the likeliest one. A Gaussian's is not clipped."""
+        with self._lock:
+            return self._applier.act(obs, mask, per_run, deterministic, False)
+
+    def log_prob(
+        self,
+        obs: Obs,
+        actions: ArrayLike,
+        *,
+        mask: ArrayLike | None = None,
+        per_run: bool = False,
+    ) -> Array:
+        """ln π(actions | obs): `[B]`. It is −∞ for a masked action."""
+        with self._lock:
+            return self._applier.log_prob(obs, actions, mask, per_run)
+
+    def entropy(self, obs: Obs, *, mask: ArrayLike | None = None, per_run: bool = False) -> Array:
+        """`[B]`, in nats."""
+        with self._lock:
+            return self._applier.entropy(obs, mask, per_run)
+
+    def _copy_run(self, source: Any, run: int) -> None:
+        """Takes over what `source` remembers of a run besides the core's weights."""
+        self._applier.calls = source._applier.calls
+
+
+class DiscretePolicy(Policy):
+    """A policy over `Discrete` or `MultiDiscrete` actions."""
+
+    @property
+    def counts(self) -> Array:
+        """The choices in each part of an action."""
+        return self._actions.counts.copy()
+
+    def probs(self, obs: Obs, *, mask: ArrayLike | None = None, per_run: bool = False) -> Array:
+        """`[B, actions]`. The parts of a `MultiDiscrete` action lie end to end, as in a mask."""
+        with self._lock:
+            return self._applier.parameters(obs, mask, per_run)
+
+
+class ParametricPolicy(Policy):
+    """A policy that has a gradient in its weights."""
 
     def __init__(
         self,
@@ -37,52 +93,16 @@ class Policy(Function):
         dtype: DTypeLike = "float32",
     ) -> None:
         actions = Actions(action_space)
-        if bool(actions.choices) != self._discrete:
+        if bool(actions.choices) != isinstance(self, DiscretePolicy):
             raise TypeError(
                 "action_space must be Discrete or MultiDiscrete for SoftmaxPolicy and a Box for "
                 f"GaussianPolicy, got {action_space!r} for {type(self).__name__}"
             )
         self._create(observation_space, actions, features, runs, seed, threads, dtype)
 
-    @property
-    def seed(self) -> int:
-        """The seed of `sample`: the one that was given, or the one drawn in its place."""
-        return self._home.seed
-
-    def sample(
-        self,
-        obs: ArrayLike,
-        *,
-        deterministic: bool = False,
-        mask: ArrayLike | None = None,
-        per_run: bool = False,
-    ) -> Any:
-        """An action for each observation, or the likeliest one. A Gaussian's is not clipped."""
-        with self._lock:
-            return self._applier.act(obs, mask, per_run, deterministic, False)
-
-    def log_prob(
-        self,
-        obs: ArrayLike,
-        actions: ArrayLike,
-        *,
-        mask: ArrayLike | None = None,
-        per_run: bool = False,
-    ) -> Array:
-        """ln π(actions | obs): `[B]`. It is −∞ for a masked action."""
-        with self._lock:
-            return self._applier.log_prob(obs, actions, mask, per_run)
-
-    def entropy(
-        self, obs: ArrayLike, *, mask: ArrayLike | None = None, per_run: bool = False
-    ) -> Array:
-        """`[B]`, in nats."""
-        with self._lock:
-            return self._applier.entropy(obs, mask, per_run)
-
     def eligibility(
         self,
-        obs: ArrayLike,
+        obs: Obs,
         actions: ArrayLike,
         *,
         mask: ArrayLike | None = None,
@@ -94,7 +114,7 @@ class Policy(Function):
 
     def gradient(
         self,
-        obs: ArrayLike,
+        obs: Obs,
         actions: ArrayLike,
         scale: ArrayLike,
         *,
@@ -110,7 +130,7 @@ class Policy(Function):
         batch: Batch,
         advantages: ArrayLike,
         optimizer: Optimizer,
-        clip: ArrayLike | None = None,
+        clip: StepSize | None = None,
         entropy: ArrayLike = 0.0,
         epochs: int = 1,
         minibatch: int | None = None,
@@ -118,18 +138,22 @@ class Policy(Function):
         normalize: bool = False,
         per_episode: bool = False,
         extra: ArrayLike | None = None,
+        through: ArrayLike | None = None,
     ) -> dict[str, Any]:
         """Steps along the mean of Â·ψ + β·∇H over each minibatch of each epoch.
 
         Args:
             advantages: Â, shaped like `batch.rewards`.
             clip: With ε, the objective is min(ρ·Â, clip(ρ, 1 − ε, 1 + ε)·Â), where ρ is the ratio
-                of this policy's probability to the batch's.
+                of this policy's probability to the batch's. It may be a `Schedule`.
             entropy: β. This and `clip` may have one value per run.
             minibatch: The default is the whole batch. Steps left over are shared among the rest.
             normalize: Whether to give Â a mean of 0 and a standard deviation of 1 first.
             per_episode: Whether to sum over each episode, and take the mean over the episodes.
             extra: A gradient to add to each step's, shaped like `weights`.
+            through: For each step, the slopes of a further objective in a Gaussian's mean, or in
+                a softmax's probabilities: one more axis than `advantages`. The step follows them
+                through the policy, as Σ slope·∇μ or Σ slope·∇π. `normalize` scales them too.
 
         Returns the first epoch's "loss" and "entropy".
         """
@@ -139,7 +163,7 @@ class Policy(Function):
         if clip is not None:
             if batch.log_probs is None:
                 raise ValueError("clip needs the batch's log_probs, and it has none")
-            clip = _fitting.column("clip", clip, self.runs)
+            clip = schedule.table("clip", clip, self.runs)
         if extra is not None:
             extra = _checks.reals("extra", extra)
             if extra.shape != self._shape:
@@ -147,6 +171,15 @@ class Policy(Function):
                     f"extra must have the weights' shape, {self._shape}, got {extra.shape}"
                 )
             extra = extra.reshape(self.runs or 1, 1, -1)
+        if through is not None:
+            through = _checks.reals("through", through)
+            each = self._actions.choices or self._actions.size
+            if (
+                through.shape[:-1] not in (shape := batch.rewards.shape, (self.runs, *shape[-2:]))
+                or through.shape[-1] != each
+            ):
+                raise ValueError(f"through must have shape {(*shape, each)}, got {through.shape}")
+            through = through.reshape(*through.shape[:-3], -1, each)
         report = _fitting.step(
             self,
             batch,
@@ -154,23 +187,20 @@ class Policy(Function):
             optimizer,
             epochs,
             minibatch,
-            _checks.switch("normalize", normalize),
-            _checks.switch("per_episode", per_episode),
-            clip,
-            _fitting.column("entropy", entropy, self.runs),
-            extra,
+            normalize=_checks.switch("normalize", normalize),
+            per_episode=_checks.switch("per_episode", per_episode),
+            clip=clip,
+            entropy=_fitting.column("entropy", entropy, self.runs),
+            extra=extra,
+            through=through,
         )
         return self._metrics(report, "entropy")
 
     def _own_kind(self) -> core.Policy:
         return policy_kind(self._home.encoding, self._features, self._actions, centre=False)
 
-    def _copy_run(self, source: Any, run: int) -> None:
-        """Takes over what `source` remembers of a run besides the core's weights."""
-        self._applier.calls = source._applier.calls
 
-
-class SoftmaxPolicy(Policy):
+class SoftmaxPolicy(DiscretePolicy, ParametricPolicy):
     """π(a|s) ∝ exp h(s, a), with `weights` of `[actions, D]`, or `[D]` for x(s, a), starting at 0.
 
     >>> import eligo, gymnasium
@@ -180,17 +210,9 @@ class SoftmaxPolicy(Policy):
     (array([0.5, 0.5], dtype=float32), array([-0.5,  0.5], dtype=float32))
     """
 
-    _discrete = True
     # An online learner stores the rows less their mean, and without the first. So that assigned
     # weights read back exactly, they are kept here, and what was learned since is added to them.
     _assigned: Array | None = None
-
-    def probs(
-        self, obs: ArrayLike, *, mask: ArrayLike | None = None, per_run: bool = False
-    ) -> Array:
-        """`[B, actions]`"""
-        with self._lock:
-            return self._applier.parameters(obs, mask, per_run)
 
     def _is_centred(self) -> bool:
         return self._kind.outputs < self._actions.choices
@@ -228,7 +250,7 @@ def _centre(weights: Array) -> Array:
     return centred
 
 
-class GaussianPolicy(Policy):
+class GaussianPolicy(ParametricPolicy):
     """Each of an action's n parts is normal, with its mean and ln σ linear in the features.
 
     Its `weights` are `[2n, D]`, starting at 0: the rows of the means, then those of ln σ. Both are
@@ -242,17 +264,15 @@ class GaussianPolicy(Policy):
     (array([2.], dtype=float32), array([2.], dtype=float32))
     """
 
-    _discrete = False
-
-    def mean(self, obs: ArrayLike, *, per_run: bool = False) -> Array:
+    def mean(self, obs: Obs, *, per_run: bool = False) -> Array:
         """`[B, *action_space.shape]`"""
         return self._parameter(obs, per_run, 0)
 
-    def std(self, obs: ArrayLike, *, per_run: bool = False) -> Array:
+    def std(self, obs: Obs, *, per_run: bool = False) -> Array:
         """`[B, *action_space.shape]`"""
         return self._parameter(obs, per_run, 1)
 
-    def _parameter(self, obs: ArrayLike, per_run: bool, which: int) -> Array:
+    def _parameter(self, obs: Obs, per_run: bool, which: int) -> Array:
         with self._lock:
             both = self._applier.parameters(obs, None, per_run)
         return (
@@ -263,10 +283,10 @@ class GaussianPolicy(Policy):
 def policy_kind(
     encoding: Encoding, features: Features, actions: Actions, centre: bool
 ) -> core.Policy:
-    """With `centre`, a softmax stores one row fewer where it can."""
+    """With `centre`, a softmax stores one row fewer, if each action has one."""
     if not actions.choices:
         return encoding.kernels.gaussian(actions.ranges())
     if not actions.single:
         return encoding.kernels.factored(actions.counts)
-    centre = centre and actions.choices > 1 and not features._actions(encoding.observations)
+    centre = centre and actions.choices > 1 and len(features._shape(encoding.observations, 2)) == 2
     return encoding.kernels.softmax(actions.choices, centre)

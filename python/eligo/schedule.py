@@ -48,10 +48,12 @@ class Schedule:
 
     def __call__(self, t: ArrayLike) -> float | Floats:
         """The value after `t` steps."""
-        terms, time = self._terms, _checks.reals("t", t, 0)
-        line = terms.start + (terms.end - terms.start) * np.minimum(time / terms.steps, 1)
-        value = line / (1 + time / terms.scale)
+        value = self._terms.at(_checks.reals("t", t, 0))
         return value if value.ndim else float(value)
+
+    def __deepcopy__(self, memo: dict[object, object]) -> StepSize | None:
+        """Itself, as it never changes, or within `agent[k]` the schedule of run k."""
+        return of_run(self, run) if isinstance(run := memo.get("run"), int) else self
 
     def __repr__(self) -> str:
         start, end, steps, scale = (x.tolist() for x in vars(self._terms).values())
@@ -67,6 +69,10 @@ class _Terms:
     steps: Floats
     scale: Floats
 
+    def at(self, time: Floats) -> Floats:
+        line = self.start + (self.end - self.start) * np.minimum(time / self.steps, 1)
+        return line / (1 + time / self.scale)
+
     @classmethod
     def of(cls, **terms: ArrayLike) -> _Terms:
         shapes = {name: np.shape(term) for name, term in terms.items() if np.ndim(term)}
@@ -78,20 +84,32 @@ class _Terms:
 StepSize: TypeAlias = ArrayLike | Schedule | Sequence[float | Schedule]
 
 
-def table(name: str, value: StepSize, runs: int | None) -> Floats:
+def table(name: str, value: StepSize, runs: int | None, most: float = _LARGEST) -> Floats:
     """[runs, 4]: each run's start, end, steps and scale, as the core takes them."""
     if isinstance(value, Schedule):
         terms = np.stack(np.broadcast_arrays(*vars(value._terms).values()), axis=-1)
-        _checks.per_run(name, terms[..., 0], runs)
+        _checks.per_run(name, terms[..., :2].max(axis=-1), runs, 0, most)
         return np.broadcast_to(terms, (runs or 1, 4))
     if isinstance(value, Sequence) and any(isinstance(item, Schedule) for item in value):
         _checks.per_run(name, np.zeros(len(value)), runs)
-        return np.concatenate([table(name, item, None) for item in value])
+        return np.concatenate([table(name, item, None, most) for item in value])
     if callable(value):
         raise TypeError(f"{name} must be a number or an eligo.Schedule, got {value!r}")
-    constant = _checks.per_run(name, value, runs, 0, _LARGEST)
+    constant = _checks.per_run(name, value, runs, 0, most)
     never = np.full_like(constant, math.inf)
     return np.stack([constant, constant, never, never], axis=1)
+
+
+def of_table(rows: Floats) -> Schedule:
+    """The inverse of `table`."""
+    schedule, terms = Schedule(0, 0, 1), rows[0] if (rows == rows[0]).all() else rows.T
+    schedule._terms = _Terms(*map(np.asarray, terms))
+    return schedule
+
+
+def at(rows: Floats, t: ArrayLike) -> Floats:
+    """The value of each row of a `table`."""
+    return _Terms(*rows.T).at(np.asarray(t))
 
 
 def count(value: StepSize) -> int | None:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from gymnasium import Space
 from numpy.typing import ArrayLike, DTypeLike
 
-from eligo import _fitting
-from eligo._function import Array, Function
+from eligo import _checks, _fitting
+from eligo._function import Array, Function, Obs
 from eligo._spaces import Actions
 from eligo.batch import Batch
 from eligo.features import Features
 from eligo.optimizers import Optimizer
+from eligo.policies import DiscretePolicy, Policy
 
 
 class _Values(Function):
@@ -27,15 +29,14 @@ class _Values(Function):
         """Lowers the mean squared error between the values of the batch's steps and `targets`.
 
         With an optimiser, it takes a step along the mean of (target − value)·∇value for each
-        minibatch of each epoch. Without one it solves least squares, and changes the weights no
-        more than that needs. Returns the first epoch's "loss" and "explained_variance".
+        minibatch of each epoch. Without one it solves least squares, which needs linear features,
+        and changes the weights no more than that needs.
+
+        Returns the first epoch's "loss" and "explained_variance".
         """
         _fitting.require_batch(batch)
         if optimizer is not None:
-            for_policy = (False, False, None, None, None)
-            report = _fitting.step(
-                self, batch, ("targets", targets), optimizer, epochs, minibatch, *for_policy
-            )
+            report = _fitting.step(self, batch, ("targets", targets), optimizer, epochs, minibatch)
         elif epochs != 1 or minibatch is not None:
             raise ValueError(f"{epochs=} and {minibatch=} need an optimizer")
         else:
@@ -44,7 +45,7 @@ class _Values(Function):
 
 
 class ValueFunction(_Values):
-    """v(s) = w·x(s), with `weights` of shape `[D]` that start at 0.
+    """v(s) = w·x(s), with `weights` of shape `[D]` that start at 0, or a network's.
 
     >>> import eligo, gymnasium
     >>> value = ValueFunction(gymnasium.spaces.Discrete(3), eligo.OneHot())
@@ -65,12 +66,12 @@ class ValueFunction(_Values):
     ) -> None:
         self._create(observation_space, None, features, runs, seed, threads, dtype)
 
-    def __call__(self, obs: ArrayLike, *, per_run: bool = False) -> Array:
+    def __call__(self, obs: Obs, *, per_run: bool = False) -> Array:
         """`[B]`"""
         with self._lock:
             return self._applier.values(obs, None, None, per_run)
 
-    def gradient(self, obs: ArrayLike, scale: ArrayLike, *, per_run: bool = False) -> Array:
+    def gradient(self, obs: Obs, scale: ArrayLike, *, per_run: bool = False) -> Array:
         """Σ scale·∇v(obs), shaped like `weights`. `scale` is `[B]`, or one number."""
         with self._lock:
             return self._applier.gradient(obs, None, scale, None, per_run)
@@ -82,6 +83,10 @@ class ValueFunction(_Values):
 class ActionValues(_Values):
     """q(s, a) for `Discrete` actions, with `weights` of `[actions, D]`, or `[D]` for x(s, a).
 
+    `MultiDiscrete` actions have a row for each choice of each part, and q sums over the parts.
+    For `Box` actions of n parts, q is quadratic in each: with u the clipped action in a
+    `GaussianPolicy`'s units, the 2n + 1 rows are the coefficients of 1, of each u and of each u².
+
     >>> import eligo, gymnasium
     >>> two = gymnasium.spaces.Discrete(2)
     >>> q = ActionValues(two, two, eligo.OneHot())
@@ -89,6 +94,8 @@ class ActionValues(_Values):
     >>> q(0), q([0, 1], actions=[1, 0])
     (array([1., 3.], dtype=float32), array([3., 2.], dtype=float32))
     """
+
+    _actions: Actions
 
     def __init__(
         self,
@@ -101,26 +108,25 @@ class ActionValues(_Values):
         threads: int | None = None,
         dtype: DTypeLike = "float32",
     ) -> None:
-        actions = Actions(action_space)
-        if not actions.choices:
-            raise TypeError(f"action_space must be Discrete for ActionValues, got {action_space!r}")
-        self._create(observation_space, actions, features, runs, seed, threads, dtype)
+        self._create(observation_space, Actions(action_space), features, runs, seed, threads, dtype)
 
     def __call__(
         self,
-        obs: ArrayLike,
+        obs: Obs,
         actions: ArrayLike | None = None,
         *,
         mask: ArrayLike | None = None,
         per_run: bool = False,
     ) -> Array:
         """`[B, actions]`, or `[B]` for the given `actions`. A masked action's value is −∞."""
+        if actions is None and not self._actions.choices:
+            raise ValueError("q(obs) is for discrete actions; for a Box, call q(obs, actions)")
         with self._lock:
             return self._applier.values(obs, actions, mask, per_run)
 
     def gradient(
         self,
-        obs: ArrayLike,
+        obs: Obs,
         actions: ArrayLike,
         scale: ArrayLike,
         *,
@@ -130,6 +136,33 @@ class ActionValues(_Values):
         """Σ scale·∇q(obs, actions), shaped like `weights`."""
         with self._lock:
             return self._applier.gradient(obs, actions, scale, mask, per_run)
+
+    def action_gradient(self, obs: Obs, actions: ArrayLike, *, per_run: bool = False) -> Array:
+        """∇_a q(obs, actions), for `Box` actions: `[B, *action_space.shape]`."""
+        if self._actions.choices:
+            raise TypeError(f"action_gradient needs Box actions, got {self._actions.space!r}")
+        with self._lock:
+            return self._applier.action_gradient(obs, actions, per_run)
+
+    def under(
+        self, policy: Policy, obs: Obs, *, mask: ArrayLike | None = None, per_run: bool = False
+    ) -> Array:
+        """Σ_a π(a|obs)·q(obs, a) or, for a Gaussian, q at its mean: `[B]`."""
+        if not isinstance(policy, Policy) or policy._actions.space != self._actions.space:
+            raise ValueError(
+                f"policy must be one for {self._actions.space!r}, got {_checks.show(policy)}"
+            )
+        if policy.runs not in (None, self.runs):
+            raise ValueError(f"policy must have runs={self.runs} or None, got {policy!r}")
+        if isinstance(policy, DiscretePolicy):
+            probs = policy.probs(obs, mask=mask, per_run=per_run)
+            return np.asarray(np.einsum("...a,...a", probs, self(obs, per_run=per_run)))
+        means = policy.sample(obs, deterministic=True, mask=mask, per_run=per_run)
+        if policy.runs and not per_run:
+            observations = self._home.encoding.observations
+            rows = np.asarray(observations.flatten(obs) if observations.nested else obs)
+            obs, per_run = np.broadcast_to(rows, (policy.runs, *rows.shape)), True
+        return self(obs, means, per_run=per_run)
 
     def _slopes(self, obs: Array, actions: Array) -> Array:
         return self._applier.eligibility(obs, actions, None, False)

@@ -1,3 +1,4 @@
+#include "batch/dqn.hpp"
 #include "batch/episode_collector.hpp"
 #include "batch/estimator.hpp"
 #include "batch/fit.hpp"
@@ -123,13 +124,19 @@ py::list weigh_episodes(Applier<T>& self, const py::tuple& arrays, py::handle ga
 
 template <class T>
 void fit(Applier<T>& self, Optimizer<T>& optimizer, const py::tuple& arrays, py::handle targets,
-         size_t first_epoch, size_t last_epoch, size_t epochs, size_t minibatch, bool normalise,
-         bool per_episode, py::handle clip, py::handle entropy, py::handle extra) {
+         size_t first_epoch, size_t last_epoch, size_t epochs, size_t minibatch,
+         const py::dict& ascent) {
   Views views;
   const BatchView batch = views.batch(arrays);
-  const FitSettings settings{views(targets), first_epoch, last_epoch,  epochs,
-                             minibatch,      normalise,   per_episode, views(clip),
-                             views(entropy), views(extra)};
+  FitSettings settings{views(targets), first_epoch, last_epoch, epochs, minibatch};
+  if (self.reader.subject.policy) {
+    settings.normalise = ascent["normalize"].cast<bool>();
+    settings.per_episode = ascent["per_episode"].cast<bool>();
+    if (!ascent["clip"].is_none())
+      settings.clip = to_structs<Schedule, 4>(Array<double>(ascent["clip"]));
+    settings.entropy = views(ascent["entropy"]), settings.extra = views(ascent["extra"]);
+    settings.through = views(ascent["through"]);
+  }
   const size_t effort =
       (batch.rows.count() + self.reader.subject.weights() / 16) * (last_epoch - first_epoch);
   without_gil(true, [&] {
@@ -174,7 +181,7 @@ void bind_batches(py::module_& module) {
 
   bind_class<Collector<T>, Runs>(module, "Collector")
       .def("take", &take<T>)
-      .def("stop", &Collector<T>::stop);
+      .def("stop", [](Collector<T>& collector, size_t run) { collector.stop(run); });
   bind_class<StepCollector<T>, Collector<T>>(module, "StepCollector")
       .def(py::init([](Applier<T>& policy, Task task, const Streams& streams, size_t environments) {
         return std::make_shared<StepCollector<T>>(policy.reader.subject, task, to_keys(streams),
@@ -186,6 +193,21 @@ void bind_batches(py::module_& module) {
         return std::make_shared<EpisodeCollector<T>>(policy.reader.subject, task, to_keys(streams));
       }))
       .def("resize", &EpisodeCollector<T>::resize);
+
+  module.def("replay_bytes", &Replay<T>::bytes);
+  module.def(
+      "dqn",
+      [](Applier<T>& actor, const Function<T>& target, std::shared_ptr<Optimizer<T>> optimizer,
+         Task task, const Streams& streams, const py::dict& given) -> std::shared_ptr<Runs> {
+        const auto size = [&](const char* name) { return given[name].cast<size_t>(); };
+        const auto steps = [&](const char* name) { return given[name].cast<int64_t>(); };
+        return std::make_shared<Dqn<T>>(
+            actor.reader.subject, target, optimizer, task, to_keys(streams),
+            DqnSettings{to_vector(Array<double>(given["gamma"])),
+                        to_structs<Schedule, 4>(Array<double>(given["epsilon"])), size("buffer"),
+                        size("minibatch"), size("gradient_steps"), size("n_step"), steps("warmup"),
+                        steps("train_every"), steps("target_every"), given["double"].cast<bool>()});
+      });
 
   bind_class<Optimizer<T>>(module, "Optimizer")
       .def(py::init([](bool adam, const Array<double>& rate, bool automatic,
@@ -207,10 +229,15 @@ void bind_batches(py::module_& module) {
              }
              return report;
            })
-      .def("copy_run", [](Optimizer<T>& optimizer, size_t own, Optimizer<T>& source, size_t run) {
-        State state;
-        source.transfer(run, {state, Transfer::save, 0});
-        optimizer.transfer(own, {state, Transfer::load, 0});
+      .def("get_state",
+           [](Optimizer<T>& optimizer, size_t run) {
+             State state;
+             optimizer.transfer(run, {state, Transfer::save, 0});
+             return to_dict(state);
+           })
+      .def("set_state", [](Optimizer<T>& optimizer, size_t run, const py::dict& arrays) {
+        State state = to_state(arrays);
+        optimizer.transfer(run, {state, Transfer::load, 0});
       });
 }
 

@@ -1,5 +1,6 @@
 #include "bindings/core/bindings.hpp"
 #include "features/aggregate.hpp"
+#include "features/flattened.hpp"
 #include "features/fourier.hpp"
 #include "features/identity.hpp"
 #include "features/one_hot.hpp"
@@ -19,6 +20,13 @@ void bind_features(py::module_& module) {
   module.def("identity", [](const Array<double>& origin) -> Shared {
     return std::make_shared<Identity<T>>(to_vector(origin));
   });
+  module.def("flattened",
+             [](const Array<double>& inputs, const Array<size_t>& counts,
+                const Array<size_t>& hidden, bool relu) -> Shared {
+               return std::make_shared<Flattened<T>>(to_structs<Standard, 3>(inputs),
+                                                     to_vector(counts),
+                                                     Hidden{to_vector(hidden), relu});
+             });
   module.def("one_hot",
              [](size_t states) -> Shared { return std::make_shared<OneHot<T>>(states); });
   module.def("table", [](const Array<T>& x) -> Shared {

@@ -60,6 +60,12 @@ void bind_functions(py::module_& module) {
       .def(py::init([](std::shared_ptr<Basis<T>> basis, size_t outputs, size_t runs) {
         return Function<T>::zeros(basis, outputs, runs);
       }))
+      .def("initialise",
+           [](const Function<T>& function, const Streams& streams) {
+             const Keys keys = to_keys(streams);
+             for (size_t run = 0; function.network() && run < function.runs; ++run)
+               function.network()->initialise(function.network_weights(run), keys.at(run));
+           })
       .def("get_weights",
            [](const Function<T>& function) {
              Array<T> weights = empty<T>({function.runs, function.rows(), function.features()});
@@ -77,24 +83,32 @@ void bind_functions(py::module_& module) {
       .def(py::init([](const Function<T>& function, std::shared_ptr<Policy<T>> policy,
                        const Inputs& inputs, const Inputs& action_inputs,
                        std::optional<size_t> runs, Axes observation, py::object flatten,
-                       Axes weights, py::array low, py::array high, const Streams& streams,
-                       size_t threads) {
+                       Axes weights, py::array low, py::array high, const Array<double>& ranges,
+                       const Streams& streams, size_t threads) {
         const Signature signature{runs,
                                   observation,
                                   Axes(low.shape(), low.shape() + low.ndim()),
                                   weights,
                                   action_inputs.choices(),
                                   flatten};
-        return std::make_shared<Self>(Subject<T>{function, policy, inputs, action_inputs},
-                                      to_keys(streams), threads, signature, ActionSpace(low, high));
+        return std::make_shared<Self>(
+            Subject<T>{function, policy, inputs, action_inputs, to_structs<ActionRange, 4>(ranges)},
+            to_keys(streams), threads, signature, ActionSpace(low, high));
       }))
       .def_property(
           "calls", [](Self& self) { return self.reader.calls; },
           [](Self& self, uint64_t calls) { self.reader.calls = calls; })
       .def("act", &act<T>)
       .def("features",
-           [](Self& self, handle obs, handle per_run) {
+           [](Self& self, handle obs, handle per_run) -> py::object {
              const Call call(self.signature, obs, per_run);
+             if (const auto& network = self.reader.subject.function.network()) {
+               const auto& last = network->last();
+               return map(self, call, {&last.inputs, 1}, [&](Worker<T>& worker) {
+                 worker.try_to_evaluate();
+                 return worker.work.features.units() + last.from;
+               });
+             }
              const BasisShape& shape = self.reader.subject.function.basis().shape;
              const size_t each[] = {shape.actions, shape.size};
              Array<T> result = call.result<T>(std::span(each).subspan(!shape.actions), false);
@@ -112,15 +126,24 @@ void bind_functions(py::module_& module) {
              const size_t choices = self.signature.choices;
              return map(self, call, {&choices, choices && !chosen}, [&](Worker<T>& worker) {
                const V* values = worker.evaluate();
-               if (!worker.masked && !chosen) return values;
                V* out = worker.results.data();
-               for (size_t a = 0; a < choices; ++a) {
-                 out[a] = values[a];
-                 if (worker.masked)
-                   assign(worker.allowed[a] == T(0), out[a], -std::numeric_limits<T>::infinity());
-                 if (chosen) assign(worker.action[0] == T(a), out[0], out[a]);
+               if (std::exchange(worker.masked, false)) {
+                 const V never(-std::numeric_limits<T>::infinity());
+                 V* open = worker.slopes.data();
+                 for (size_t a = 0; a < choices; ++a)
+                   open[a] = select(worker.allowed[a] == T(0), never, values[a]);
+                 values = open;
                }
-               return static_cast<const V*>(out);
+               if (chosen) out[0] = worker.value(values), values = out;
+               return values;
+             });
+           })
+      .def("action_gradient",
+           [](Self& self, handle obs, handle actions, handle per_run) {
+             Call call(self.signature, obs, per_run);
+             call.take_actions(actions);
+             return map(self, call, self.signature.action, [](Worker<T>& worker) {
+               return worker.action_gradient(worker.evaluate());
              });
            })
       .def("parameters",

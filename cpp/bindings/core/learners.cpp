@@ -4,6 +4,7 @@
 #include "online/learner.hpp"
 #include "online/n_step_actor_critic.hpp"
 #include "online/reinforce.hpp"
+#include "online/sarsa.hpp"
 
 namespace eligo {
 namespace {
@@ -14,6 +15,7 @@ auto with_algorithm(const std::string& name, auto use) {
   if (name == "all_actions") return use(std::type_identity<AllActions<T>>{});
   if (name == "n_step_actor_critic") return use(std::type_identity<NStepActorCritic<T>>{});
   if (name == "reinforce") return use(std::type_identity<Reinforce<T>>{});
+  if (name == "sarsa") return use(std::type_identity<Sarsa<T>>{});
   throw std::invalid_argument("there is no online learner called " + name);
 }
 
@@ -47,6 +49,10 @@ void bind_learners(py::module_& module) {
                      settings["discount_gradient"].cast<bool>(),
                      to_keys(streams)};
         if (settings.contains("reward_lr")) plan.reward_lr = step_size("reward_lr");
+        if (settings.contains("exploration")) {
+          plan.exploration = step_size("exploration");
+          plan.backup = Backup(settings["backup"].cast<int>());
+        }
         return with_algorithm<T>(algorithm, [&]<class A>(std::type_identity<A> kind) {
           require_memory(L::bytes(plan, A::needs));
           return std::make_shared<L>(kind, plan, threads);

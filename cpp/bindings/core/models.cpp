@@ -1,5 +1,5 @@
-// The linear models, compiled once for all the bindings that use them.
-#include "models/linear.hpp"
+// The models, compiled once for all the bindings that use them.
+#include "models/make_model.hpp"
 
 namespace eligo {
 

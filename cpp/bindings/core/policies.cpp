@@ -2,14 +2,23 @@
 #include "bindings/core/bindings.hpp"
 #include "policies/factored.hpp"
 #include "policies/gaussian.hpp"
-#include "policies/softmax.hpp"
+#include "policies/greedy.hpp"
 
 namespace eligo {
 
 template <class T>
 void bind_policies(py::module_& module) {
   using Shared = std::shared_ptr<Policy<T>>;
-  bind_class<Policy<T>>(module, "Policy").def_readonly("outputs", &Policy<T>::output_size);
+  bind_class<Policy<T>>(module, "Policy")
+      .def_readonly("outputs", &Policy<T>::output_size)
+      .def_property(
+          "exploration", [](Policy<T>& policy) { return to_array(*policy.exploration_of_runs); },
+          [](Policy<T>& policy, const Array<double>& amounts) {
+            *policy.exploration_of_runs = to_vector(amounts);
+          });
+  module.def("greedy", [](size_t actions, bool soft, size_t runs) -> Shared {
+    return std::make_shared<Greedy<T>>(actions, soft, std::make_shared<std::vector<double>>(runs));
+  });
   module.def("softmax", [](size_t actions, bool centred) -> Shared {
     return std::make_shared<Softmax<T>>(actions, centred);
   });

@@ -1,7 +1,8 @@
-// Chooses the storage of a linear model.
+// Chooses the storage of a model.
 #pragma once
 
 #include "models/dense.hpp"
+#include "models/network_model.hpp"
 #include "models/sparse.hpp"
 #include "models/storage.hpp"
 
@@ -29,6 +30,7 @@ std::shared_ptr<Model<T>> make_linear(std::shared_ptr<const Basis<T>> basis, Mod
 template <class T>
 std::shared_ptr<Model<T>> make_model(std::shared_ptr<const Basis<T>> basis, ModelShape shape,
                                      size_t runs) {
+  if (basis->shape.hidden) return std::make_shared<NetworkModel<T>>(basis, shape, runs);
   return shape.traced ? make_linear<T, true>(basis, shape, runs)
                       : make_linear<T, false>(basis, shape, runs);
 }

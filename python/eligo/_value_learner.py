@@ -1,0 +1,39 @@
+"""What the learners that act on action values share."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+from eligo import schedule
+from eligo._checks import Floats
+from eligo._task import Supply
+from eligo.greedy import GreedyPolicy
+from eligo.learner import Learner
+from eligo.values import ActionValues
+
+
+class ValueLearner(Learner):
+    actor: GreedyPolicy
+    critic: ActionValues
+
+    _only_discrete = True
+    _exploration: Floats
+    """The schedule of ε, or of the temperature."""
+
+    def _show_exploration(self) -> None:
+        """Lets `actor` explore as each run would at its next step."""
+        with self._lock:
+            self.actor._kind.exploration = schedule.at(self._exploration, self._core.steps())
+
+    def _assemble(self, supply: Supply) -> None:
+        super()._assemble(supply)
+        self._show_exploration()
+
+    def _work(self, *limits: Any, **more: Any) -> None:
+        try:
+            super()._work(*limits, **more)
+        finally:
+            self._show_exploration()
+
+    def _copy_run(self, source: Self, run: int) -> None:
+        self._show_exploration()

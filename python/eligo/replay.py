@@ -1,0 +1,121 @@
+"""A store of past steps."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eligo import _checks, _fitting, _memory
+from eligo.batch import Array, Batch
+
+_KEPT = ("obs", "actions", "rewards", "next_obs", "terminated", "masks", "next_masks")
+
+
+class ReplayBuffer:
+    """Keeps each run's latest `capacity` steps, in the dtypes that they came in.
+
+    Run k's samples depend only on its own steps, `seed` and k.
+
+    >>> replay = ReplayBuffer(1000, seed=0)
+    >>> replay.add(Batch([[0], [1]], actions=[[1], [0]], rewards=[[0], [1]], next_obs=[[1], [2]]))
+    >>> int(replay.size), replay.sample(5)
+    (2, <Batch of 5 steps × 1 environments>)
+    """
+
+    def __init__(self, capacity: int, *, runs: int | None = None, seed: int | None = None) -> None:
+        self.capacity = _checks.integer("capacity", capacity)
+        self.runs, self.seed = _checks.optional_integer("runs", runs), _checks.seed(seed)
+        self.require_room(self.capacity, self.runs, 16)
+        self._numbers = _checks.run_numbers(seed, self.runs)
+        self._added, self._draws = np.zeros((2, len(self._numbers)), np.int64)
+        self._columns: dict[str, Array] = {}
+
+    @staticmethod
+    def require_room(capacity: int, runs: int | None, each: int) -> None:
+        """Raises MemoryError if that many steps of `each` bytes cannot fit in memory."""
+        what = f"a buffer of {capacity:,} steps for each of {runs or 1:,} runs"
+        _memory.require(capacity * (runs or 1) * each, what)
+
+    @property
+    def size(self) -> Any:
+        """The steps that each run has in it: `[R]`."""
+        sizes = np.minimum(self._added, self.capacity)
+        return sizes if self.runs else sizes[0]
+
+    def add(self, batch: Batch) -> None:
+        """Adds the batch's valid steps, in place of the oldest."""
+        _fitting.require_batch(batch)
+        if batch.runs != self.runs:
+            raise ValueError(f"batch must have runs={self.runs}, as the buffer has, got {batch!r}")
+        if batch.next_obs is None:
+            raise ValueError("a replay buffer needs the batch's next_obs, and it has none")
+        given = {name: a for name in _KEPT if (a := getattr(batch, name)) is not None}
+        self._make_room({name: (a.shape[batch.valid.ndim :], a.dtype) for name, a in given.items()})
+        for run, valid in enumerate(batch.valid if self.runs else batch.valid[None]):
+            start, self._added[run] = self._added[run], self._added[run] + np.count_nonzero(valid)
+            rows = np.arange(start, self._added[run])[-self.capacity :] % self.capacity
+            for name, array in given.items():
+                steps = (array[run] if self.runs else array)[valid]
+                self._columns[name][run, rows] = steps[-self.capacity :]
+
+    def sample(self, steps: int, *, only: ArrayLike = True) -> Batch:
+        """That many of each run's steps, drawn with replacement, as a batch with N = 1.
+
+        A run that is false in `only`, which is `[R]`, draws nothing and has no valid step. Neither
+        has one whose buffer is empty.
+        """
+        steps, sizes = _checks.integer("steps", steps), np.reshape(self.size, -1)
+        chosen = _checks.per_run("only", np.multiply(only, 1), self.runs, 0, 1) * sizes > 0
+        if not sizes.any():
+            raise ValueError("the buffer has no steps to sample: add a batch first")
+        each = sum(column[0, 0].nbytes for column in self._columns.values())
+        _memory.require(len(sizes) * steps * (each + 16), f"a sample of steps={steps:,}")
+        # Padding is a step of a run that has one, so that any function can be applied to it.
+        rows = np.full((len(sizes), steps), sizes.argmax() * self.capacity)
+        for run in np.flatnonzero(chosen):
+            key = (6, int(self._numbers[run]), int(self._draws[run]))
+            rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
+            rows[run] = run * self.capacity + rng.integers(sizes[run], size=steps)
+        self._draws += chosen
+        rows = rows[..., None] if self.runs else rows.T
+        fields: dict[str, Any] = dict.fromkeys(_KEPT) | {
+            name: column.reshape(-1, *column.shape[2:]).take(rows, axis=0)
+            for name, column in self._columns.items()
+        }
+        return Batch._trusted(
+            **fields,
+            truncated=~fields["terminated"],
+            log_probs=None,
+            valid=np.repeat(chosen, steps).reshape(rows.shape),
+            start_steps=np.zeros_like(rows[..., :1, :]),
+            whole_episodes=False,
+        )
+
+    def _make_room(self, kinds: dict[str, tuple[tuple[int, ...], np.dtype[Any]]]) -> None:
+        """Makes the columns, or widens their dtypes if these steps need it."""
+        held = {name: column.shape[2:] for name, column in self._columns.items()}
+        if held and held != (shapes := {name: shape for name, (shape, _) in kinds.items()}):
+            raise ValueError(f"the buffer's steps have the shapes {held}, got a batch of {shapes}")
+        each = sum(int(np.prod(shape)) * dtype.itemsize for shape, dtype in kinds.values())
+        self.require_room(self.capacity, self.runs, each)
+        for name, (shape, dtype) in kinds.items():
+            if not held:
+                self._columns[name] = np.zeros((len(self._added), self.capacity, *shape), dtype)
+            column = self._columns[name]
+            self._columns[name] = column.astype(np.promote_types(column.dtype, dtype), copy=False)
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
+        """A copy or, within `agent[k]`, one of run k."""
+        twin, run = copy.copy(self), memo.get("run") if self.runs else None
+        kept = np.arange(len(self._added)) if run is None else [run]
+        twin.runs = self.runs if run is None else None
+        twin._numbers = self._numbers[kept]
+        twin._added, twin._draws = self._added[kept], self._draws[kept]
+        twin._columns = {name: column[kept] for name, column in self._columns.items()}
+        return twin
+
+    def __repr__(self) -> str:
+        return f"<ReplayBuffer with {np.max(self.size):,} of {self.capacity:,} steps>"
