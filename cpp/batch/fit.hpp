@@ -98,18 +98,19 @@ class Fit {
       }
       const V advantage = (target - shift_) * gain_;
       const V log_probability = worker.policy->log_probability(worker.action.data());
-      V scale = advantage, objective = advantage * log_probability;
+      V scale = advantage, objective = advantage * log_probability, trusted(gain_);
       if (!settings_.clip.empty()) {
         const V ratio = exp(min(log_probability - worker.column(old, "log_probs", 1), V(40)));
         objective = min(ratio * advantage, clamp(ratio, 1 - clip_, 1 + clip_) * advantage);
         scale = only(objective == ratio * advantage, objective);
+        trusted = only(abs(ratio - T(1)) <= clip_, trusted);
       }
       if (report) loss -= only(used, objective), other += only(used, worker.policy->entropy());
       V* coefficients = worker.coefficients(scale);
       if (beta != 0) worker.policy->add_entropy_gradient(V(beta), coefficients);
       if (through.data) {
         worker.slopes.next(through, run_, worker.first);
-        for (size_t i = 0; i < through.columns; ++i) worker.slopes.data()[i] *= gain_;
+        for (size_t i = 0; i < through.columns; ++i) worker.slopes.data()[i] *= trusted;
         worker.policy->add_gradient_through(worker.slopes.data(), coefficients);
       }
       worker.accumulate(coefficients);

@@ -153,7 +153,8 @@ class ParametricPolicy(Policy):
             extra: A gradient to add to each step's, shaped like `weights`.
             through: For each step, the slopes of a further objective in a Gaussian's mean, or in
                 a softmax's probabilities: one more axis than `advantages`. The step follows them
-                through the policy, as Σ slope·∇μ or Σ slope·∇π. `normalize` scales them too.
+                through the policy, as Σ slope·∇μ or Σ slope·∇π. `normalize` scales them too,
+                and with `clip` they count only while ρ is within 1 ± ε.
 
         Returns the first epoch's "loss" and "entropy".
         """

@@ -14,6 +14,7 @@ from eligo.batch import Array, Batch
 from eligo.batch_learner import BatchLearner, StepSettings
 from eligo.network import MLP
 from eligo.policies import GaussianPolicy
+from eligo.schedule import StepSize
 
 Variant = Literal["standard", "adaptive", "conservative", "aggressive"]
 
@@ -24,6 +25,7 @@ class QProp(BatchLearner):
     Args:
         variant: How η is chosen. "standard" is η = 1, and the only one that adds no bias.
         lam: The λ of GAE.
+        epochs, minibatch, clip: As for `PPO`. They stand in for the paper's trust region.
         buffer: How many of its latest steps a run keeps for `q`.
         replay_ratio: The steps that `q` is fitted to after a batch, for each step in the batch.
         target_rate: The share of the way to `q` that its slow copy moves after each batch.
@@ -31,31 +33,36 @@ class QProp(BatchLearner):
     It also takes the arguments of `BatchLearner`. `features` default to `MLP(64, 64)`.
 
     >>> agent = QProp("Pendulum-v1", variant="conservative", seed=0)
-    >>> agent.learn(steps=2048).metrics["q_loss"].shape
+    >>> agent.learn(steps=8192).metrics["q_loss"].shape
     (4,)
     """
 
     default_features = MLP(64, 64)
-    default_batch_size = 512
+    default_batch_size = 2048
 
     def __init__(
         self,
         env: EnvLike,
         *,
         variant: Variant = "standard",
-        lam: ArrayLike = 0.9,
+        lam: ArrayLike = 0.95,
+        epochs: int = 10,
+        minibatch: int | None = None,
+        clip: StepSize | None = 0.2,
         buffer: int = 20_000,
         replay_ratio: int = 4,
-        target_rate: ArrayLike = 1.0,
+        target_rate: ArrayLike = 0.5,
         normalize_advantages: bool = True,
         **settings: Unpack[StepSettings],
     ) -> None:
         variants = ("standard", "adaptive", "conservative", "aggressive")
         self.variant = _checks.choice("variant", variant, variants)
+        self.epochs = _checks.integer("epochs", epochs)
         replay_ratio = _checks.integer("replay_ratio", replay_ratio, 1, 1024)
         super().__init__(env, lam=lam, normalize_advantages=normalize_advantages, **settings)
         self.target_rate = self.setting("target_rate", target_rate, 0, 1)
-        self.minibatch = self.minibatch_size(None, 64)
+        self.minibatch = self.minibatch_size(minibatch, 64)
+        self.clip = None if clip is None else self.schedule("clip", clip)
         self.replay_size = replay_ratio * self.minibatch_size(None, 2**16)
         self.replay = self.make_replay_buffer(buffer)
         self.q = self.make_action_values()
@@ -63,7 +70,7 @@ class QProp(BatchLearner):
 
     def update(self, batch: Batch) -> dict[str, ArrayLike]:
         values, advantages = self.advantages(batch)
-        self.critic.fit(batch, values + advantages, self.critic_optimizer, 2, self.minibatch)
+        self.critic.fit(batch, values + advantages, self.critic_optimizer, self.epochs, self.minibatch)
         control, variance, slopes = self._control_variate(batch)
         agreement = advantages * control
         eta = {
@@ -77,7 +84,10 @@ class QProp(BatchLearner):
             batch,
             weight * (advantages - eta * control),
             self.actor_optimizer,
-            entropy=self.entropy,
+            self.clip,
+            self.entropy,
+            self.epochs,
+            self.minibatch,
             normalize=self.normalize_advantages,
             through=(weight * eta)[..., None] * slopes,
         )
