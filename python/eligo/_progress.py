@@ -1,8 +1,10 @@
-"""The progress bar of `learn`."""
+"""The progress bars of `learn` and `sweep`."""
 
 from __future__ import annotations
 
+import contextlib
 import sys
+from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +22,20 @@ _REFRESH_SECONDS = 0.1
 def has_audience() -> bool:
     """Whether this is a terminal or a notebook."""
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+@contextlib.contextmanager
+def of_sweep(total: int, done: int, progress: bool | None) -> Iterator[Callable[[float], None]]:
+    """Gives a function that moves a bar to so many finished runs."""
+    from tqdm.auto import tqdm
+
+    delay = 0 if progress else _LONG_SECONDS
+    with tqdm(total=total, initial=done, unit=" runs", delay=delay, miniters=0) as bar:
+
+        def move(runs: float) -> None:
+            bar.update(int(runs) - bar.n)
+
+        yield move
 
 
 class Progress:

@@ -1,10 +1,29 @@
+"""Intervals and tests over runs.
+
+SciPy is imported where it is used, since it would double the time of `import eligo`.
+"""
+
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from eligo._checks import Floats
 
 _RESAMPLES, _PLENTY = 2000, 5000
+_DRAWS_AT_ONCE = 2**18
+
+
+class Mean(NamedTuple):
+    """A mean over runs, and its 95% interval, which is NaN where there is only one run."""
+
+    value: float
+    low: float
+    high: float
 
 
 def interval(values: Floats, log_weights: Floats | None = None) -> tuple[Floats, Floats]:
@@ -23,9 +42,66 @@ def interval(values: Floats, log_weights: Floats | None = None) -> tuple[Floats,
         mean = weights @ values / weights.sum()
         error = 1.96 * np.sqrt(weights**2 @ (values - mean) ** 2) / weights.sum()
         return mean - error, mean + error
-    rng, means = np.random.default_rng(0), []
-    for _ in range(_RESAMPLES):
-        drawn = weights * np.bincount(rng.integers(count, size=count), minlength=count)
-        means.append(drawn @ values / drawn.sum())
-    low, high = np.percentile(means, [2.5, 97.5], axis=0)
+    return _ends(_resampled_means(values, weights, seed=0), count)
+
+
+def mean(scores: Floats) -> Mean:
+    low, high = interval(scores) if len(scores) > 1 else (math.nan, math.nan)
+    return Mean(float(scores.mean()), float(low), float(high))
+
+
+def difference(first: Floats, second: Floats) -> Mean:
+    """The mean of `first` less that of `second`.
+
+    Equally many runs are resampled in pairs, which is right whether or not they share a seed.
+    """
+    if len(first) == len(second):
+        return mean(first - second)
+    value, fewest = float(first.mean() - second.mean()), min(len(first), len(second))
+    if fewest == 1:
+        return Mean(value, math.nan, math.nan)
+    ours, theirs = (
+        _resampled_means(scores, np.ones(len(scores)), seed)
+        for seed, scores in enumerate((first, second))
+    )
+    return Mean(value, *map(float, _ends(ours - theirs, fewest)))
+
+
+def tied_with(scores: Floats, best: int) -> NDArray[np.bool_]:
+    """Which rows of `[cells, runs]` a paired t-test at 5% cannot tell from row `best`.
+
+    That row was picked for beating all the others, so they share the 5% (Bonferroni).
+    """
+    from scipy.special import stdtrit
+
+    cells, runs = scores.shape
+    if runs == 1 or cells == 1:
+        return np.ones(cells, bool)
+    gaps = scores[best] - scores
+    margin = -stdtrit(runs - 1, 0.025 / (cells - 1)) * gaps.std(axis=1, ddof=1) / math.sqrt(runs)
+    told_apart: NDArray[np.bool_] = gaps.mean(axis=1) > margin
+    return ~told_apart
+
+
+def _resampled_means(values: Floats, weights: Floats, seed: int) -> Floats:
+    drawn = (weights * times for times in _times_drawn(len(values), seed))
+    return np.concatenate([((each @ values).T / each.sum(axis=1)).T for each in drawn])
+
+
+def _times_drawn(count: int, seed: int) -> Iterator[NDArray[np.intp]]:
+    """How often each of `count` values is in each resample, some resamples at a time."""
+    rng, most = np.random.default_rng(seed), max(1, _DRAWS_AT_ONCE // count)
+    for first in range(0, _RESAMPLES, most):
+        rows = min(most, _RESAMPLES - first)
+        picks = rng.integers(count, size=(rows, count)) + count * np.arange(rows)[:, None]
+        yield np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
+
+
+def _ends(means: Floats, count: int) -> tuple[Floats, Floats]:
+    """The expanded percentile interval: the plain one is too narrow by about z/t·√((n − 1)/n)."""
+    from scipy.special import ndtr, stdtrit
+
+    freedom = max(count - 1, 1)
+    tail = ndtr(math.sqrt(count / freedom) * stdtrit(freedom, 0.025))
+    low, high = np.quantile(means, [tail, 1 - tail], axis=0)
     return low, high

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from eligo import _checks, _memory, _statistics
+from eligo import _checks, _drawing, _memory
 from eligo._checks import Floats
 from eligo._simd import core
 
@@ -95,25 +95,17 @@ class History:
         curves = self._curves(points, by)[1]
         return curves if self._runs else curves[0]
 
-    def plot(self, ax: Axes | None = None, by: Axis = "steps", label: str | None = None) -> Axes:
-        """Draws the mean curve, with a 95% bootstrap interval over runs. Needs Matplotlib."""
+    def plot(
+        self, ax: Axes | None = None, by: Axis = "steps", label: str | None = None, **line: Any
+    ) -> Axes:
+        """Draws the mean curve, with a 95% bootstrap interval over runs. Needs Matplotlib.
+
+        Other keywords, such as `color`, go to the line.
+        """
         middles, curves = self._curves(100, by)
-        if ax is None:
-            try:
-                from matplotlib import pyplot
-            except ImportError as error:
-                raise ImportError("plot needs Matplotlib: pip install matplotlib") from error
-            ax = pyplot.gca()
-        if lost := int(np.sum(self.diverged)):
-            note = f"{lost} of {len(curves)} diverged"
-            label = f"{label} ({note})" if label else note
-        (line,) = ax.plot(middles, curves.mean(axis=0), label=label)
-        if len(curves) > 1:
-            low, high = _statistics.interval(curves)
-            ax.fill_between(middles, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+        ax = _drawing.axes(ax)
+        _drawing.learning_curve(ax, middles, curves, label, int(np.sum(self.diverged)), **line)
         ax.set(xlabel=by.capitalize(), ylabel=self._unit)
-        if label:
-            ax.legend()
         return ax
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
@@ -158,8 +150,14 @@ class History:
             arrays = [self._learner.log(run)[name] for run in range(self._runs or 1)]
         return arrays if self._runs else arrays[0]
 
-    def _curves(self, points: int, by: Axis) -> tuple[Floats, Floats]:
-        """The middle of each part, and [runs, points]."""
+    def _end(self, by: Axis) -> int:
+        """Where the curves end."""
+        if by == "steps":
+            return max(int(np.max(self.steps)), self._steps_due)
+        return int(np.max(self.episodes))
+
+    def _curves(self, points: int, by: Axis, end: int | None = None) -> tuple[Floats, Floats]:
+        """The middle of each part, and [runs, points]. They may be given another `end`."""
         points, runs = _checks.integer("points", points), self._runs or 1
         if by not in ("steps", "episodes"):
             raise ValueError(f"by must be 'steps' or 'episodes', got {_checks.show(by)}")
@@ -167,7 +165,7 @@ class History:
         with self._lock:
             learner = self._learner
             counts = learner.steps() if by == "steps" else learner.episodes()
-            end = max(int(counts.max()), self._steps_due if by == "steps" else 0)
+            end = self._end(by) if end is None else end
             if end == 0:
                 raise ValueError(
                     f"there is no curve by {by}, as no run has finished any: learn more first"
@@ -176,7 +174,7 @@ class History:
             curves = np.empty((runs, points))
             states = zip(counts, learner.returns_so_far(), learner.diverged(), strict=True)
             for run, (count, so_far, diverged) in enumerate(states):
-                x, area = _areas(learner.log(run), by, count, end, so_far, diverged)
+                x, area = _areas(learner.log(run), by, count, max(end, count), so_far, diverged)
                 curves[run] = np.diff(np.interp(edges, x, area)) / np.diff(edges)
         return (edges[:-1] + edges[1:]) / 2, curves
 
