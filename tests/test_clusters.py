@@ -109,6 +109,7 @@ def test_a_killed_dask_worker_costs_only_its_unfinished_part(client, tmp_path):
                         time.sleep(0.01)
                     kept = [json.loads(f.read_text())["indices"][0] for f in folder.glob("part-*")]
                     (tmp_path / "before").write_text(json.dumps(kept))
+                    time.sleep(1)  # for the scheduler to hear that those are no longer wanted
                     os.kill(os.getpid(), signal.SIGKILL)
             return super().learn(*limits, **more)
 

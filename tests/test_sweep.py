@@ -107,10 +107,12 @@ def test_cells_that_differ_in_real_numbers_share_a_learner(parts):
     assert parts[2:] == [3, 6, 3, 6, 3]
 
 
-def test_a_part_is_no_larger_for_a_larger_grid(parts):
+def test_no_learner_is_larger_for_a_larger_grid(parts, monkeypatch):
+    made, make = [], _parts.Part.make
+    monkeypatch.setattr(_parts.Part, "make", lambda p: made.append(len(p.numbers)) or make(p))
     grid = {"lam": np.linspace(0, 1, 100)}
     eligo.sweep(eligo.ActorCritic, "CartPole-v1", grid, steps=10, threads=1)
-    assert (max(parts), sum(parts)) == (32, 3030)
+    assert (max(made), sum(parts)) == (32, 3030)
 
 
 def test_a_subclass_that_mixes_its_runs_still_gets_its_own_numbers():

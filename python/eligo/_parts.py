@@ -105,26 +105,25 @@ class Plan:
             found.setdefault(key if self._is_divisible(cell) else cell, []).append(cell)
         return list(found.values())
 
-    def trial(self, group: list[int], seed: int) -> Part:
-        """A small part that has each value of a group, for the learner to check."""
-        if not self._is_divisible(group[0]):
-            return self._part(self._indices(group), seed)
+    def trials(self, group: list[int], seed: int, size: int) -> Iterator[Part]:
+        """A few parts that have each value of a group among them, for the learner to check."""
         examples = {at: cell for cell in group for at in enumerate(self.grid.place(cell))}
-        return self._part(np.unique(list(examples.values())) * self.runs, seed)
+        first_runs = np.unique(list(examples.values())) * self.runs
+        return (part for _, part in self._cut(first_runs, seed, size))
 
     def parts(
         self, group: list[int], seed: int, finished: NDArray[np.bool_], size: int
     ) -> Iterator[tuple[Indices, Part]]:
         """The runs of a group that are not `finished`, `size` at a time where that is allowed."""
-        indices = self._indices(group)
-        left = indices[~finished[indices]]
-        if len(left) and not self._is_divisible(group[0]):
-            left, size = indices, self.runs
-        for first in range(0, len(left), size):
-            yield left[first : first + size], self._part(left[first : first + size], seed)
+        indices = np.add.outer(np.multiply(group, self.runs), np.arange(self.runs)).ravel()
+        return self._cut(indices[~finished[indices]], seed, size)
 
-    def _indices(self, cells: list[int]) -> Indices:
-        return np.add.outer(np.multiply(cells, self.runs), np.arange(self.runs)).ravel()
+    def _cut(self, indices: Indices, seed: int, size: int) -> Iterator[tuple[Indices, Part]]:
+        if len(indices) and not self._is_divisible(cell := indices[0] // self.runs):
+            indices, size = cell * self.runs + np.arange(self.runs), self.runs
+        for first in range(0, len(indices), size):
+            some = indices[first : first + size]
+            yield some, self._part(some, seed)
 
     def _part(self, indices: Indices, seed: int) -> Part:
         cells, numbers = np.divmod(indices, self.runs)

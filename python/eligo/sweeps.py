@@ -79,7 +79,8 @@ def sweep(
     steps, runs = _checks.integer("steps", steps), _checks.integer("runs", runs)
     score, part_runs = _scores.checked(score), _checks.optional_integer("part_runs", part_runs)
     shown = _progress.has_audience() if progress is None else _checks.switch("progress", progress)
-    threads = _checks.threads(1 if executor and threads is None else threads)
+    threads = 1 if executor and threads is None else threads
+    cores = _checks.threads(threads)
     _memory.require((64 * runs + 256) * cells.size, f"a grid of {cells.size:,} cells, runs={runs},")
 
     # A worker has not seen this process's calls of gymnasium.register.
@@ -91,21 +92,21 @@ def sweep(
         identity |= {"runs": runs, "steps": steps, "score": score, **settings}
         folder = Folder(path, identity | {"eligo's version": eligo.__version__}, seed)
     seed = folder.seed if folder else _checks.seed(seed)
-    if "threads" in _parts.keywords(learner):
+    if threads is not None and "threads" in _parts.keywords(learner):
         settings["threads"] = threads
     plan = Plan(learner, source, cells, settings, runs, steps, score)
 
     # A wrong setting in any cell is found now, and not hours from now.
     groups, native = plan.groups(range(cells.size)), True
-    for group in groups:
-        with plan.trial(group, seed).make() as agent:
+    for trial in (each for group in groups for each in plan.trials(group, seed, _RUNS_ON_A_WORKER)):
+        with trial.make() as agent:
             native &= agent.native
             name, unit = agent._task.name, agent.history._unit
             if steps < agent._copies:
                 raise ValueError(f"steps must be at least num_envs={agent._copies}, got {steps}")
     del agent
     each_thread = _RUNS_ON_A_WORKER if executor else _RUNS_HERE
-    size = part_runs or (each_thread * threads if native else _RUNS_IN_PYTHON)
+    size = part_runs or (each_thread * cores if native else _RUNS_IN_PYTHON)
 
     main = _Stage("part", plan, seed, folder)
     if folder:
