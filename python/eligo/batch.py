@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from eligo import _checks
+from eligo import _checks, _logs
 
 if TYPE_CHECKING:
     from eligo._function import Function
@@ -112,6 +112,48 @@ class Batch:
         followed = np.append(valid[..., 1:, :], np.zeros_like(valid[..., :1, :]), axis=-2)
         cut = starts.any() or (valid & ~(followed | self.terminated | self.truncated)).any()
         vars(self)["whole_episodes"] = _checks.switch("whole_episodes", whole_episodes) and not cut
+
+    @classmethod
+    def from_rows(
+        cls,
+        *,
+        episode: ArrayLike,
+        obs: ArrayLike,
+        actions: ArrayLike,
+        rewards: ArrayLike,
+        probs: ArrayLike | None = None,
+        log_probs: ArrayLike | None = None,
+        step: ArrayLike | None = None,
+        next_obs: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
+        masks: ArrayLike | None = None,
+        next_masks: ArrayLike | None = None,
+        drop_last: bool = False,
+    ) -> Batch:
+        """A log with a row for each step, as whole episodes in the order of their first rows.
+
+        Each argument is a column, or a frame of them, from NumPy, pandas or Polars.
+
+        Args:
+            episode: Ids of any type. The rows of different episodes may be interleaved.
+            probs, log_probs: Of each action, under the policy that took it. Give at most one.
+            step: Numbers or times that order each episode's rows, if they are not in order.
+            next_obs, next_masks: By default, those of the episode's following row.
+            terminated, truncated: Columns, or one bool for all episodes. A last row terminates
+                unless one of them says otherwise. If one does not, and `next_obs` is not given,
+                what it led to is unknown, and the batch's `next_obs` is None.
+            drop_last: Leaves out such rows instead, so that the rest have a `next_obs`.
+
+        >>> batch = Batch.from_rows(
+        ...     episode=["b", "a", "b"], obs=[0, 5, 1], actions=[1, 0, 0], rewards=[0.0, 2.0, 1.0]
+        ... )
+        >>> batch.obs.ravel(), batch.terminated.ravel()
+        (array([0, 1, 5]), array([False,  True,  True]))
+        """
+        columns = episode, obs, actions, rewards, probs, log_probs, step, next_obs
+        ends = terminated, truncated
+        return cls._trusted(**_logs.fields(*columns, *ends, masks, next_masks, drop_last))
 
     @classmethod
     def _trusted(cls, **fields: object) -> Batch:

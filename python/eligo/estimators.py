@@ -35,6 +35,8 @@ def policy_gradient(
 ) -> Array:
     """An estimate of ∇J from whole episodes, shaped like `policy.weights`.
 
+    It is 0 for a run with no valid step, such as a stopped one.
+
     Args:
         causal: Whether ψ_t multiplies the return from step t, and not that of its whole episode.
         baseline: "mean" or "optimal", both from the other episodes; a `ValueFunction` that was
@@ -119,7 +121,8 @@ def off_policy_value(
     """The expected discounted return of `policy`, from whole episodes of another policy.
 
     "trajectory" and "per-decision" are unbiased. "weighted" divides by the sum of the weights, and
-    so stays among the returns that were seen.
+    so stays among the returns that were seen. A run with no valid step, such as a stopped one, has
+    a value of NaN.
     """
     _checks.choice("importance", importance, (*_IMPORTANCE[1:], "weighted"))
     views = _whole(policy, batch, True)._views_for(policy)
@@ -134,7 +137,7 @@ def off_policy_value(
 def _estimate(episodes: Floats, importance: str) -> list[Any]:
     log_weights, returns, by_decision = episodes.T
     if not len(returns):
-        raise ValueError("batch must have an episode for every run, and has none for one")
+        return [np.nan, np.nan, np.nan, 0.0]
     top = log_weights.max()
     if top == -np.inf and importance == "weighted":
         raise ValueError("every episode of batch has an action that policy never takes")
@@ -160,7 +163,10 @@ def _whole(policy: Policy, batch: Batch, off_policy: bool) -> Batch:
         )
     _fitting.require_batch(batch)
     if off_policy and batch.log_probs is None:
-        raise ValueError("importance sampling needs the batch's log_probs, and it has none")
+        raise ValueError(
+            "importance sampling needs the batch's log_probs, and it has none: "
+            "Batch.from_rows takes probs="
+        )
     if not batch.valid.any():
         raise ValueError("batch must have at least one episode, and has none")
     return batch._end_to_end()
