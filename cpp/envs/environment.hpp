@@ -26,6 +26,11 @@ struct EnvironmentShape {
   size_t masks = 0;    ///< If masked, a number for each choice: 1 if it is allowed, or 0.
 };
 
+/// Thrown where one lane has failed, and the others are as they were before the call.
+struct LaneFailure {
+  size_t lane;
+};
+
 /// The first stage: one copy of an environment per lane. Lanes outside `which` are left untouched.
 template <class T>
 class alignas(cache_line) Environment {

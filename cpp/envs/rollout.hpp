@@ -71,6 +71,9 @@ class Rollout {
   Outcome<T> step(const V* action, Mask<T> which) {
     try {
       return environment_->step(action, which, observation_.data());
+    } catch (const LaneFailure& failure) {
+      abandon(failure.lane);
+      throw;
     } catch (...) {
       // Nobody knows what state the environment is in now.
       for_each_lane(bits(which), [&](size_t lane) { abandon(lane); });

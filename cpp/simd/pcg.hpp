@@ -22,12 +22,16 @@ class Pcg {
     advance();
   }
 
-  double uniform() {
+  uint64_t next() {
     advance();
     const auto high = static_cast<uint64_t>(state_ >> 64);
-    const uint64_t word = std::rotr(high ^ static_cast<uint64_t>(state_), int(high >> 58));
-    return static_cast<double>(static_cast<int64_t>(word >> 11)) * 0x1p-53;
+    return std::rotr(high ^ static_cast<uint64_t>(state_), int(high >> 58));
   }
+
+  double uniform() { return static_cast<double>(static_cast<int64_t>(next() >> 11)) * 0x1p-53; }
+
+ protected:
+  uint128 state_, increment_;
 
  private:
   struct Hasher {
@@ -57,8 +61,50 @@ class Pcg {
   void advance() {
     state_ = state_ * (uint128{0x2360ed051fc65da4} << 64 | 0x4385df649fccf645) + increment_;
   }
+};
 
-  uint128 state_, increment_;
+/// The same stream, as NumPy's distributions draw from it.
+class Generator : Pcg {
+ public:
+  /// NumPy's `bitgen_t`.
+  struct Interface {
+    void* state;
+    uint64_t (*next_uint64)(void*);
+    std::uint32_t (*next_uint32)(void*);
+    double (*next_double)(void*);
+    uint64_t (*next_raw)(void*);
+  };
+  /// The state and the increment, each high word first, and then `spare_`.
+  using Words = std::array<uint64_t, 5>;
+
+  /// The increment is made odd. Otherwise the stream could stand still, and sampling never end.
+  explicit Generator(const Words& words) : spare_(words[4]) {
+    state_ = uint128{words[0]} << 64 | words[1];
+    increment_ = uint128{words[2]} << 64 | words[3] | 1;
+  }
+
+  Words words() const {
+    return {uint64_t(state_ >> 64), uint64_t(state_), uint64_t(increment_ >> 64),
+            uint64_t(increment_), spare_};
+  }
+
+  void seed(uint128 seed) { Pcg::seed(seed), spare_ = 0; }
+
+  Interface interface() {
+    const auto whole = [](void* self) { return static_cast<Generator*>(self)->next(); };
+    return {this, whole, [](void* self) { return static_cast<Generator*>(self)->half(); },
+            [](void* self) { return static_cast<Generator*>(self)->uniform(); }, whole};
+  }
+
+ private:
+  std::uint32_t half() {
+    if (spare_) return static_cast<std::uint32_t>(std::exchange(spare_, 0) >> 32);
+    const uint64_t word = next();
+    spare_ = word | 1;
+    return static_cast<std::uint32_t>(word);
+  }
+
+  uint64_t spare_;  ///< A word whose high half is yet to be used, or 0.
 };
 
 }  // namespace eligo

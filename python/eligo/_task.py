@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import gymnasium
 import numpy as np
@@ -15,22 +15,35 @@ from eligo import _checks, _ranges, _twins
 from eligo._finite import FiniteSource, FiniteTask
 from eligo._simd import core
 from eligo._spaces import Actions, Observations
+from eligo.compiled import CompiledEnv
 
 Env: TypeAlias = gymnasium.Env[Any, Any]
-EnvLike: TypeAlias = str | EnvSpec | FiniteSource | Env | Callable[[], Env]
+Recipe: TypeAlias = str | EnvSpec | FiniteSource | CompiledEnv
+EnvLike: TypeAlias = Recipe | Env | Callable[[], Env]
 
 # The random walks that find the ranges of the inputs.
 WALKS, WALK_STEPS = 8, 256
 _LIMIT = "give env a time limit, by max_episode_steps or gymnasium.wrappers.TimeLimit"
 
 
-def make(env_id: str | EnvSpec | FiniteSource, keywords: Mapping[str, Any]) -> Env:
+def is_recipe(env: object) -> TypeGuard[Recipe]:
+    """Whether `make` takes it. A CompiledEnv with methods of its own is like any other Env."""
+    if isinstance(env, CompiledEnv):
+        return type(env).step is CompiledEnv.step and type(env).reset is CompiledEnv.reset
+    return isinstance(env, str | EnvSpec | FiniteSource)
+
+
+def make(env_id: Recipe, keywords: Mapping[str, Any]) -> Env:
     """`gymnasium.make`, with a wrong id or time limit reported as a wrong argument."""
     keywords = dict(keywords)
     if keywords.get("max_episode_steps") not in (None, -1):
         keywords["max_episode_steps"] = _checks.integer(
             "max_episode_steps", keywords["max_episode_steps"]
         )
+    if isinstance(env_id, CompiledEnv):
+        if keywords.get("max_episode_steps", -1) is None:
+            del keywords["max_episode_steps"]
+        return env_id.replace(**keywords)
     if isinstance(env_id, FiniteSource):
         limit, env = keywords.pop("max_episode_steps", None), FiniteTask(env_id.outcomes)
         if keywords:
@@ -50,6 +63,8 @@ def find_twin(source: object, env: Env) -> _twins.Twin | str:
     """The twin of what `make` has made of `source`, or else why it has none."""
     if isinstance(source, FiniteSource):
         return _twins.of_model(source.outcomes, getattr(env, "_max_episode_steps", None))
+    if isinstance(source, CompiledEnv) and isinstance(env, CompiledEnv):
+        return _twins.of_program(env._program)
     return _twins.find(env)
 
 
@@ -73,12 +88,12 @@ class Task:
         runs: int = 1,
         masked: bool = False,
     ) -> None:
-        by_id = isinstance(env, str | EnvSpec | FiniteSource)
+        by_id = is_recipe(env)
         if env_kwargs is not None and not isinstance(env_kwargs, Mapping):
             raise TypeError(f"env_kwargs must be a dict, got {_checks.show(env_kwargs)}")
         if env_kwargs and not by_id:
             raise ValueError(f"env_kwargs go with a Gymnasium id, but env is {env!r}")
-        if isinstance(env, gymnasium.Env) and runs > 1:
+        if isinstance(env, gymnasium.Env) and not by_id and runs > 1:
             raise ValueError(
                 f"env is one environment, but {runs} are needed: "
                 "pass a function that makes one, such as lambda: gymnasium.make(...)"
@@ -93,11 +108,14 @@ class Task:
         self._source, self._keywords = env, dict(env_kwargs or {})
         self._made: weakref.WeakValueDictionary[int, Env] = weakref.WeakValueDictionary()
         # The one that shows the spaces. It goes on to find the ranges, and then serves a run.
-        self.first = env if isinstance(env, gymnasium.Env) else self.another()
+        self.first = env if isinstance(env, gymnasium.Env) and not by_id else self.another()
         self.observations = Observations(self.first.observation_space)
         self.actions = Actions(self.first.action_space)
         twin = find_twin(env, self.first) if by_id else None
         self.twin = twin if isinstance(twin, _twins.Twin) else None
+        self._program = self.twin.program if self.twin else None
+        self.recentres = not self.twin or self._program is not None
+        """Whether its observations can reach the core relative to an origin."""
         self.masked = _checks.switch("masked", masked)
         self.name = (
             self.first.spec.id
@@ -107,13 +125,14 @@ class Task:
         if masked and not self.actions.choices:
             raise ValueError(f"masked=True needs discrete actions, got {self.actions.space!r}")
         self._masks = _twins.action_masks(self.first) if masked and self.twin else None
-        if masked and self.twin and self._masks is None:
+        has_masks = "mask" in self._program.functions if self._program else self._masks is not None
+        if masked and self.twin and not has_masks:
             raise ValueError(f"masked=True needs action masks, and {self.name} has none")
 
     def another(self) -> Env:
         """A new copy of the environment."""
         source = self._source
-        if isinstance(source, str | EnvSpec | FiniteSource):
+        if is_recipe(source):
             return make(source, self._keywords)
         if isinstance(source, gymnasium.Env):
             try:
@@ -123,6 +142,7 @@ class Task:
                     f"a second copy of env is needed, and it cannot be copied ({error}): "
                     "pass a function that makes one, such as lambda: gymnasium.make(...)"
                 ) from error
+        assert callable(source)
         env = source()
         if not isinstance(env, gymnasium.Env):
             _refuse_old_gym(env)
@@ -138,6 +158,9 @@ class Task:
         self, kernels: core.Kernels, inputs: core.Inputs, supply: Callable[[], Env]
     ) -> core.Environment:
         """The core's environment. Unless it is native, it calls `supply` for each copy."""
+        if self._program:
+            dtype = np.dtype(np.float32 if kernels is core.float32 else np.float64)
+            return kernels.compiled_environment(self._program.for_core(self.masked, dtype), inputs)
         if self.twin:
             twin = self.twin
             native = kernels.native_environment(
@@ -190,7 +213,7 @@ def _has_time_limit(env: Env) -> bool:
         if isinstance(env, gymnasium.wrappers.TimeLimit):
             return True
         env = env.env
-    return False
+    return isinstance(env, CompiledEnv) and env.max_episode_steps is not None
 
 
 class Supply:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eligo._finite import Outcomes
+from eligo._program import Program
 from eligo._simd import core
 
 
@@ -57,6 +58,8 @@ class Twin:
     time_limit: int | None
     terminates: bool
     """Whether any step can end an episode."""
+    program: Program | None = None
+    """The functions of a CompiledEnv, which stand in for the core's own dynamics."""
 
     def arguments(self, **options: float) -> core.Arguments:
         return core.Arguments({**self.values, **options}, self.model)
@@ -87,6 +90,10 @@ def find(env: gymnasium.Env[Any, Any]) -> Twin | str:
 
 def of_model(outcomes: Outcomes, time_limit: int | None, kind: Kind = _MODEL) -> Twin:
     return Twin(kind, {}, outcomes.for_core(), time_limit, bool(outcomes.terminated.any()))
+
+
+def of_program(program: Program) -> Twin:
+    return Twin(Kind("Compiled"), {}, None, program.time_limit, True, program)
 
 
 def action_masks(env: gymnasium.Env[Any, Any]) -> NDArray[np.int8] | None:

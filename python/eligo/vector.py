@@ -8,27 +8,28 @@ from typing import Any, NoReturn
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
 from eligo import _checks, _memory, _task, _twins
-from eligo._finite import FiniteSource
 from eligo._simd import core
 from eligo._spaces import Actions
+from eligo.compiled import ResetNeeded
 
 Array = NDArray[Any]
 Info = dict[str, Any]
 
 # In the order of the core's `Autoreset`.
 _MODES = (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP, AutoresetMode.DISABLED)
+# In the order of its `Form`.
+_FORMS = ("state", "float32", "float64")
 _MOST_SEED = 2**128 - 2**64
 _BYTES_EACH = 400
 
 
 def make_vec(
-    env: str | EnvSpec | FiniteSource,
+    env: _task.Recipe,
     num_envs: int = 1,
     *,
     autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
@@ -37,8 +38,8 @@ def make_vec(
 ) -> VectorEnv:
     """`num_envs` native copies of an environment, which give the episodes of Gymnasium's own.
 
-    `env_kwargs` are those of `gymnasium.make`, `max_episode_steps` among them. An environment with
-    no native twin is a ValueError.
+    `env_kwargs` are those of `gymnasium.make`, `max_episode_steps` among them, or a CompiledEnv's
+    `params`. An environment with no native twin is a ValueError.
 
     >>> envs = make_vec("CartPole-v1", num_envs=4096)
     >>> obs, info = envs.reset(seed=0)
@@ -53,8 +54,10 @@ def make_vec(
             "autoreset_mode must be a gymnasium.vector.AutoresetMode, or one of "
             f"{[mode.value for mode in _MODES]}, got {_checks.show(autoreset_mode)}"
         )
-    if not isinstance(env, str | EnvSpec | FiniteSource):
-        raise TypeError(f"env must be a Gymnasium id or a FiniteMDP, got {_checks.show(env)}")
+    if not _task.is_recipe(env):
+        raise TypeError(
+            f"env must be a Gymnasium id, a FiniteMDP or a CompiledEnv, got {_checks.show(env)}"
+        )
     model = _task.make(env, env_kwargs)
     twin = _task.find_twin(env, model)
     if isinstance(twin, str):
@@ -81,19 +84,29 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
         self.action_space = batch_space(model.action_space, num_envs)
         self._model, self._twin, self._ready = model, twin, False
         self._discrete = isinstance(model.observation_space, gymnasium.spaces.Discrete)
-        self._core = core.Vector(
-            twin.kind.dynamics,
-            twin.arguments(),
+        self._program = program = twin.program
+        actions = Actions(model.action_space)
+        settings = core.VectorSettings(
             num_envs,
-            Actions(model.action_space).choices,
-            self._discrete,
+            core.Inputs(np.where(actions.counts, actions.low, 0), actions.counts),
+            actions.shape,
+            _FORMS.index("float64" if program else "state" if self._discrete else "float32"),
             twin.time_limit,
             _MODES.index(mode),
             threads,
         )
+        if program:
+            numbers = program.state_size + program.observations.size + actions.size
+            _memory.require(
+                num_envs * (_BYTES_EACH + 40 * numbers + 20 * actions.choices), f"{num_envs=:,}"
+            )
+            self._reports = "mask" in program.functions
+            self._core = core.Vector(program.for_core(self._reports, numbered=True), settings)
+        else:
+            self._reports = twin.kind.first_prob is not None
+            self._core = core.Vector(twin.kind.dynamics, twin.arguments(), settings)
         self._seed(int.from_bytes(os.urandom(15)), np.arange(num_envs))
         self._all = np.ones(num_envs, bool)
-        self._reports = twin.kind.first_prob is not None
         self._action_masks = _twins.action_masks(model)
 
     def reset(
@@ -124,24 +137,28 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
             seed = _checked_seed(seed)
             super().reset(seed=seed)
             self._seed(seed, envs)
-        obs = self._core.reset(chosen, self._twin.arguments(**own))
+        obs, detail = self._core.reset(chosen, self._twin.arguments(**own), self._reports)
         self._ready = True
+        if self._program:
+            return self._typed(obs), self._info(obs, detail, True, chosen) if self._reports else {}
         if not self._reports:
             return obs, {}
         return obs, self._info(obs, np.ones(self.num_envs), True, chosen)
 
     def step(self, actions: ArrayLike) -> tuple[Array, Array, Array, Array, Info]:
-        """A wrong action is an error, and leaves every environment as it was."""
+        """A wrong action, or an exception in a CompiledEnv, leaves every environment as it was."""
         if not self._ready:
             raise ResetNeeded("call reset before step")
         reports = self._reports
         first_resets = reports and self._core.ended(0)
-        obs, rewards, terminated, truncated, prob, hidden = self._core.step(actions, reports)
+        obs, rewards, terminated, truncated, detail, hidden = self._core.step(actions, reports)
+        if self._program:
+            obs = self._typed(obs)
         if hidden is None:
-            info = self._info(obs, prob, first_resets) if reports else {}
+            info = self._info(obs, detail, first_resets) if reports else {}
             return obs, rewards, terminated, truncated, info
         ended = terminated | truncated
-        last = hidden[0][ended]
+        last = self._typed(hidden[0][ended]) if self._program else hidden[0][ended]
         final = np.empty(self.num_envs, object)
         final[ended] = np.fromiter(last.tolist() if self._discrete else last, object, len(last))
         info = {
@@ -151,13 +168,15 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
             "_final_info": ended.copy(),
         }
         if reports:
-            info |= self._info(obs, prob, ended[0])
+            info |= self._info(obs, detail, ended[0])
         return obs, rewards, terminated, truncated, info
 
     def render(self) -> tuple[Any, ...]:
         """Each environment's state, as Gymnasium's own renderer draws it."""
         if not self._ready:
             raise ResetNeeded("call reset before render")
+        if self._program:
+            raise TypeError("a CompiledEnv has nothing to render")
         self._model.reset()
         frames = []
         for env in range(self.num_envs):
@@ -186,24 +205,32 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
             raise ResetNeeded("the first reset must be of all environments, with no reset_mask")
         return chosen
 
-    def _info(self, obs: Array, prob: Array, first_reset: bool, only: Array | None = None) -> Info:
-        """A toy-text task's info, for all environments or `only` some."""
-        if only is not None:
-            obs, prob = np.where(only, obs, 0), np.where(only, prob, 0)
-        # Gymnasium gives the whole array the type of its first entry, and a reset's may be an int.
-        if first_reset:
-            prob = prob.astype(type(self._twin.kind.first_prob))
+    def _typed(self, rows: Array) -> Array:
+        """A CompiledEnv's observations, in the shape and dtype of their space."""
+        space = self.single_observation_space
+        return rows.astype(space.dtype, copy=False).reshape(len(rows), *space.shape or ())
+
+    def _info(
+        self, obs: Array, detail: Array, first_reset: bool, only: Array | None = None
+    ) -> Info:
+        """For all environments or `only` some. The core's `detail` is a CompiledEnv's masks, or a
+        toy-text task's probabilities."""
         present = self._all if only is None else only
-        info = {"prob": prob, "_prob": present.copy()}
-        if self._action_masks is not None:
-            masks = self._action_masks.take(obs, 0)
-            info["action_mask"] = masks if only is None else masks * only[:, None]
-            info["_action_mask"] = present.copy()
+        info: Info = {}
+        if self._program:
+            masks = (detail != 0).view(np.int8).reshape(self.num_envs, -1)
+        else:
+            prob = detail if only is None else np.where(only, detail, 0)
+            # Gymnasium gives the whole array the type of its first entry, and a reset's may be int.
+            if first_reset:
+                prob = prob.astype(type(self._twin.kind.first_prob))
+            info = {"prob": prob, "_prob": present.copy()}
+            if self._action_masks is None:
+                return info
+            masks = self._action_masks.take(obs if only is None else np.where(only, obs, 0), 0)
+        info["action_mask"] = masks if only is None else masks * only[:, None]
+        info["_action_mask"] = present.copy()
         return info
-
-
-class ResetNeeded(gymnasium.error.ResetNeeded, ValueError):
-    """Gymnasium's error for a step before a reset, and a ValueError like eligo's others."""
 
 
 def _checked_seed(seed: object) -> int:
