@@ -204,7 +204,7 @@ def test_a_learners_actor_and_critic_are_these_objects():
             lambda p: eligo.GaussianPolicy(BOX, BOX).entropy([0, 0, 0], mask=[1]),
             "only for Discrete",
         ),
-        (lambda p: eligo.ActionValues(BOX, BOX), "action_space must be Discrete"),
+        (lambda p: eligo.ActionValues(BOX, BOX)([0, 0, 0]), "for a Box, call"),
         (lambda p: eligo.ValueFunction(*PER_ACTION[0]), "observation alone"),
     ],
 )

@@ -26,12 +26,12 @@ class Dqn final : public Actors<T> {
       : Actors<T>(actor, std::move(environment), keys),
         settings_(std::move(settings)),
         values_(std::move(actor)),
-        target_(std::move(target)),
         optimizer_(std::move(optimizer)) {
     // The buffer holds the core's own inputs, which are relative to their origins already.
     values_.policy = nullptr;
     for (Inputs* inputs : {&values_.inputs, &values_.action_inputs})
       std::ranges::fill(inputs->origin, 0);
+    target_ = values_, target_.function = std::move(target);
     for (size_t run = 0; run < this->count; ++run) {
       runs_.push_back(std::make_unique<Run>(*this));
       runs_[run]->rollout.seed(0, keys[run] / 0);
@@ -45,19 +45,21 @@ class Dqn final : public Actors<T> {
         : rollout(*of.task_),
           replay(of.settings_.buffer, of.values_.inputs.size(), of.observation_size()),
           worker(of.values_),
+          target(of.target_),
           before(of.observation_size() + 1),
           rows(of.settings_.minibatch),
           last_rows(rows.size()),
           rewards(ceil_div(rows.size(), width<T>)),
-          discounts(rewards.size()) {}
+          discounts(rewards.size()),
+          best(rewards.size()) {}
 
     Rollout<T> rollout;
     Random<T> random;
     Replay<T> replay;
-    Worker<T> worker;
+    Worker<T> worker, target;
     std::vector<T> before;
     std::vector<size_t> rows, last_rows;
-    Buffer<V> rewards, discounts;
+    Buffer<V> rewards, discounts, best;
   };
 
   bool fill(size_t index, Worker<T>& worker, const Goal& goal, int64_t ticks) override {
@@ -74,7 +76,7 @@ class Dqn final : public Actors<T> {
           if ((record.diverged = !learn(index, record.key / 2 / t / i))) return false;
         }
       }
-      if (t % settings_.target_every == 0) target_.copy_weights(index, values_.function);
+      if (t % settings_.target_every == 0) target_.function.copy_weights(index, values_.function);
     }
     return true;
   }
@@ -111,30 +113,34 @@ class Dqn final : public Actors<T> {
 
     V* targets = run.rewards.data();
     const Rows next = run.replay.next_observations().select(size, run.last_rows.data());
-    worker.visit(next, index, 0, size, [&] {
-      const V* allowed = worker.masked ? worker.allowed.data() : nullptr;
-      V best(0);
-      if (settings_.double_q) best = greatest(worker.evaluate(), allowed, choices).action;
-      const V* q = target_.read(index, worker.lanes(), worker.work);
-      V value = greatest(q, allowed, choices).value;
-      for (size_t a = 0; settings_.double_q && a < choices; ++a) assign(best == T(a), value, q[a]);
-      const size_t v = worker.first / width<T>;
-      targets[v] = only(mask<T>(worker.lanes()), fma(run.discounts[v], value, targets[v]));
+    const auto greedy = [&](Worker<T>& of) {
+      return greatest(of.evaluate(), of.masked ? of.allowed.data() : nullptr, choices);
+    };
+    if (settings_.double_q) {
+      worker.visit(next, index, 0, size,
+                   [&] { run.best[worker.first / width<T>] = greedy(worker).action; });
+    }
+    Worker<T>& target = run.target;
+    target.visit(next, index, 0, size, [&] {
+      const size_t v = target.first / width<T>;
+      target.action.data()[0] = run.best[v], target.masked &= !settings_.double_q;
+      const V value = settings_.double_q ? target.value(target.evaluate()) : greedy(target).value;
+      targets[v] = only(mask<T>(target.lanes()), fma(run.discounts[v], value, targets[v]));
     });
 
     V loss(0), squared_norm(0), squared_target(0);
-    worker.gradient().clear();
+    worker.clear_gradient();
     worker.visit(
         run.replay.observations_and_actions().select(size, run.rows.data()), index, 0, size, [&] {
-          const V target = targets[worker.first / width<T>];
-          const V error = worker.descend(target, worker.evaluate());
-          loss = fma(error, error, loss), squared_target = fma(target, target, squared_target);
+          const V wanted = targets[worker.first / width<T>];
+          const V error = worker.descend(wanted, worker.evaluate());
+          loss = fma(error, error, loss), squared_target = fma(wanted, wanted, squared_target);
           squared_norm += only(mask<T>(worker.lanes()), worker.work.features.squared_norm);
         });
     const auto mean = [&](V sum) { return double{reduce_add(sum)} / static_cast<double>(size); };
     auto& state = optimizer_->runs[index];
     state.steps = this->records_[index].steps;
-    optimizer_->step(values_, index, worker.gradient().take(), 1.0 / static_cast<double>(size),
+    optimizer_->step(values_, index, worker.take_gradient(), 1.0 / static_cast<double>(size),
                      {mean(squared_norm), std::sqrt(mean(loss)), mean(squared_target)});
     return !state.diverged;
   }
@@ -149,12 +155,11 @@ class Dqn final : public Actors<T> {
     run.replay.transfer(state.within("replay"));
     optimizer_->transfer(index, state.within("optimizer"));
     values_.function.transfer(index, state.within("model"));
-    target_.transfer(index, state.within("target"));
+    target_.function.transfer(index, state.within("target"));
   }
 
   const DqnSettings settings_;
-  Subject<T> values_;
-  Function<T> target_;
+  Subject<T> values_, target_;
   std::shared_ptr<Optimizer<T>> optimizer_;
   std::vector<std::unique_ptr<Run>> runs_;
 };

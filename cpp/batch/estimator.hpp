@@ -34,12 +34,12 @@ class Estimator {
       size_t wrong = 0;
       for (double gain : terms_.gain) wrong += !(std::abs(gain) <= std::numeric_limits<T>::max());
       if (wrong) require_finite(INFINITY);
-      worker_.gradient().clear();
+      worker_.clear_gradient();
       worker_.visit(rows_, run_, 0, episodes_.steps, [&] {
         worker_.evaluate();
         worker_.accumulate(worker_.coefficients(worker_.column(gains, "returns")));
       });
-      return put(worker_.gradient().total(), 1.0 / episodes(), out);
+      return put(worker_.gradient(), 1.0 / episodes(), out);
     }
     // Episode by episode. For the optimal baseline, a first pass finds the moments of all.
     std::vector<Pool> all(settings_.baseline == Baseline::optimal ? weights_ : 0);

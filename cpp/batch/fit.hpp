@@ -52,7 +52,7 @@ class Fit {
         const Sums sums =
             accumulate(worker, order.empty() ? nullptr : &order[first], rows, epoch == 0);
         if ((state.diverged = !sums.sound)) break;
-        T* gradient = worker.gradient().take();
+        T* gradient = worker.take_gradient();
         for (size_t i = 0; settings_.extra.data && i < worker.subject.weights(); ++i) {
           gradient[i] += static_cast<T>(settings_.extra(run_, 0, i) * rows / weight);
         }
@@ -84,7 +84,7 @@ class Fit {
     const T beta = settings_.entropy.data ? T(settings_.entropy(run_, 0, 0)) : 0;
     V loss(0), other(0), squared_norm(0);
     bool sound = true;
-    worker.gradient().clear();
+    worker.clear_gradient();
     worker.visit(batch_.rows.select(count, chosen), run_, 0, count, [&] {
       const Mask<T> used = mask<T>(worker.lanes());
       const V target = worker.column(targets, worker.policy ? "advantages" : "targets");

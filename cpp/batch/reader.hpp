@@ -82,11 +82,10 @@ class Reader {
     const size_t shards = ceil_div(rows.count(), shard), threads = hire(runs() * rows.count());
     const auto sum = [&](Worker<T>& worker, size_t run,
                          size_t first) -> const std::vector<double>& {
-      GradientSum<T>& gradient = worker.gradient();
-      gradient.clear();
+      worker.clear_gradient();
       worker.visit(rows, run, first, std::min(first + shard, rows.count()),
                    [&] { worker.accumulate(coefficients(worker)); });
-      return gradient.total();
+      return worker.gradient();
     };
     if (shards <= 1) {
       return parallel_for(runs(), threads, [&](size_t run, size_t thread) {
@@ -100,8 +99,7 @@ class Reader {
         parallel_for(count, threads,
                      [&](size_t i, size_t) { sum(*workers_[i], run, (first + i) * shard); });
         for (size_t i = 0; i < count; ++i) {
-          std::ranges::transform(total, workers_[i]->gradient().total(), total.begin(),
-                                 std::plus{});
+          std::ranges::transform(total, workers_[i]->gradient(), total.begin(), std::plus{});
         }
       }
       std::ranges::copy(total, out + run * weights);

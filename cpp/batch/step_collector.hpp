@@ -111,11 +111,10 @@ class StepCollector final : public Collector<T> {
     const size_t row = run.rows;
     const Mask<T> which = mask<T>(first_lanes(size));
     // An episode that an exception broke off is cut where it last stood.
-    for_each_lane(
-        this->native ? 0 : group.rollout.between_episodes() & first_lanes(size), [&](size_t lane) {
-          if (row < environments_) return;
-          run.truncated[row + lane - environments_] |= !run.terminated[row + lane - environments_];
-        });
+    for_each_lane(group.rollout.between_episodes() & first_lanes(size), [&](size_t lane) {
+      if (row < environments_) return;
+      run.truncated[row + lane - environments_] |= !run.terminated[row + lane - environments_];
+    });
     group.rollout.restart(first_lanes(size));
     for (size_t lane = 0; row < environments_ && lane < size; ++lane) {
       run.start_steps[row + lane] = group.rollout.episode_steps(lane);

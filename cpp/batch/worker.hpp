@@ -5,6 +5,7 @@
 #include "batch/feed.hpp"
 #include "models/gradient.hpp"
 #include "models/head.hpp"
+#include "models/network_pass.hpp"
 #include "policies/policy.hpp"
 #include "simd/float_mode.hpp"
 
@@ -54,22 +55,28 @@ struct alignas(cache_line) Worker {
         slopes(of.action_inputs.choices() ? of.action_inputs.choices() : action.size()),
         unpacker(of.function.basis()) {}
 
-  /// Reads the rows that are next, and forms their features.
-  void load(const Rows& rows, size_t of_run, size_t from, size_t size) {
-    run = of_run, first = from, count = size;
-    observation.next(rows.observations, run, first, count, subject.inputs, "obs");
+  /// Reads the observations that are next, and forms their features.
+  void look(const Rows& rows, size_t from, size_t size) {
+    observation.next(rows.observations, run, from, size, subject.inputs, "obs");
+    subject.function.basis().compute(observation.data(), first_lanes(size), work.features);
+  }
+
+  /// Reads all else that those rows have.
+  void load(const Rows& rows, size_t from, size_t size) {
+    first = from, count = size;
     if (rows.actions.data) {
       action.next(rows.actions, run, first, count, subject.action_inputs, "actions");
       if (policy) policy->adopt(action.data());
     }
     masked = rows.mask.data;
     if (masked) load_mask(rows);
-    subject.function.basis().compute(observation.data(), lanes(), work.features);
   }
 
   /// Goes on to the outputs, and sets the policy's distribution. Null if it has none.
   const V* try_to_evaluate() {
-    const V* outputs = subject.function.read(run, lanes(), work);
+    const V* outputs =
+        pass_ ? units(subject.function.network()->last().to, results.size(), work.outputs.data())
+              : subject.function.read(run, lanes(), work);
     if (!policy) return outputs;
     policy->serve(run);
     return lanes() & ~bits(policy->observe(outputs, masked ? allowed.data() : nullptr)) ? nullptr
@@ -134,15 +141,7 @@ struct alignas(cache_line) Worker {
   /// out += Σ_k coefficient_k·∇output_k, for one row.
   void add_gradient(size_t lane, const V* coefficients, T* out) {
     const BasisShape& shape = subject.function.basis().shape;
-    if (const auto& network = subject.function.network()) {
-      if (!row_.size()) row_ = Buffer<T>(2 * network->units);
-      T *unit = row_.data(), *error = unit + network->units;
-      for (size_t u = 0; u < network->units; ++u) unit[u] = at(work.features.units()[u], lane);
-      for (size_t k = 0; k < results.size(); ++k)
-        error[network->last().to + k] = at(coefficients[k], lane);
-      network->backward(subject.function.network_weights(run), unit, error);
-      return network->add_gradient(unit, error, 1, 1, out);
-    }
+    if (pass_) return pass_->add_gradient(slot_, lane, coefficients, out);
     for (size_t k = 0; k < results.size(); ++k) {
       unpacker.add(work.features, lane, shape.actions ? k : 0, at(coefficients[k], lane),
                    out + (shape.actions ? 0 : k * shape.size));
@@ -153,14 +152,37 @@ struct alignas(cache_line) Worker {
   void accumulate(V* coefficients) {
     for (size_t k = 0; k < results.size(); ++k)
       coefficients[k] = only(mask<T>(lanes()), coefficients[k]);
-    gradient().add(run, work.features, count, coefficients);
+    pass_ ? pass_->backward(slot_, coefficients) : sum_->add(work.features, count, coefficients);
   }
 
   /// Calls use() with each vector of rows in [from, to) loaded.
   void visit(const Rows& rows, size_t of_run, size_t from, size_t to, auto use) {
     const auto mode = FloatMode::flushing();
-    for (; from < to; from += width<T>)
-      load(rows, of_run, from, std::min(width<T>, to - from)), use();
+    run = of_run;
+    if (NetworkPass<T>* pass = network_pass()) {
+      for (; from < to; from += pass->rows) {
+        const size_t size = std::min(pass->rows, to - from);
+        for (size_t done = 0; done < size; done += width<T>) {
+          look(rows, from + done, std::min(width<T>, size - done));
+          pass->put_inputs(done / width<T>, work.features.columns());
+        }
+        pass->forward(subject.function.network_weights(run), size);
+        for (size_t done = 0; done < size; done += width<T>) {
+          slot_ = done / width<T>;
+          load(rows, from + done, std::min(width<T>, size - done)), use();
+        }
+      }
+    }
+    for (; from < to; from += width<T>) {
+      const size_t size = std::min(width<T>, to - from);
+      look(rows, from, size), load(rows, from, size), use();
+    }
+  }
+
+  /// Some of a network's units, for the rows that are loaded.
+  const V* units(size_t from, size_t size, V* out) const {
+    pass_->get_units(slot_, from, size, out);
+    return out;
   }
 
   Bits lanes() const { return first_lanes(count); }
@@ -191,9 +213,25 @@ struct alignas(cache_line) Worker {
     }
   }
 
-  GradientSum<T>& gradient() {
-    if (!gradient_) gradient_.emplace(subject.function, subject.outputs());
-    return *gradient_;
+  /// Begins a sum of gradients.
+  void clear_gradient() {
+    if (network_pass())
+      return static_cast<void>(std::fill_n(pass_->sum(), subject.weights(), T(0)));
+    if (!sum_) sum_.emplace(subject.function.basis(), subject.outputs());
+    sum_->clear();
+  }
+
+  const std::vector<double>& gradient() {
+    if (!pass_) return sum_->total();
+    widened_.assign(pass_->sum(), pass_->sum() + subject.weights());
+    return widened_;
+  }
+
+  /// The same in T, for the caller to overwrite.
+  T* take_gradient() {
+    if (pass_) return pass_->sum();
+    rounded_.assign(sum_->total().begin(), sum_->total().end());
+    return rounded_.data();
   }
 
   const Subject<T>& subject;
@@ -208,6 +246,16 @@ struct alignas(cache_line) Worker {
   bool masked = false;
 
  private:
+  /// Null for a linear model.
+  NetworkPass<T>* network_pass() {
+    if (const auto& network = subject.function.network(); network && !pass_) {
+      pass_ = std::make_unique<NetworkPass<T>>(*network);
+      work.features.squared_norm =
+          V(T(std::ranges::max(subject.function.basis().shape.hidden.sizes)));
+    }
+    return pass_.get();
+  }
+
   void load_mask(const Rows& rows) {
     allowed.next(rows.mask, run, first);
     Mask<T> empty(false), odd(false);
@@ -228,8 +276,11 @@ struct alignas(cache_line) Worker {
   }
 
   Feed<T> numbers_[2] = {Feed<T>(1), Feed<T>(1)};
-  Buffer<T> row_;
-  std::optional<GradientSum<T>> gradient_;
+  std::optional<GradientSum<T>> sum_;
+  std::unique_ptr<NetworkPass<T>> pass_;
+  size_t slot_ = 0;
+  std::vector<double> widened_;
+  std::vector<T> rounded_;
 };
 
 }  // namespace eligo

@@ -1,11 +1,10 @@
-// From coefficients of a model's outputs to gradients in its weights, as users see them.
+// From coefficients of a linear model's outputs to gradients in its weights, as users see them.
 #pragma once
 
 #include <algorithm>
 #include <vector>
 
-#include "models/head.hpp"
-#include "models/network_gradient.hpp"
+#include "features/basis.hpp"
 
 namespace eligo {
 
@@ -50,47 +49,24 @@ class GradientSum {
   using V = Lanes<T>;
 
  public:
-  GradientSum(const Function<T>& function, size_t outputs)
-      : function_(function),
-        shape_(function.basis().shape),
+  GradientSum(const Basis<T>& basis, size_t outputs)
+      : shape_(basis.shape),
         outputs_(outputs),
-        rows_(shape_.one_row() ? 1 : outputs),
-        size_(rows_ * function.features()),
-        unpacker_(function.basis()),
-        recent_(shape_.layout == Layout::sparse || shape_.hidden ? 0 : rows_ * shape_.extent),
-        total_(size_),
-        rounded_(shape_.hidden ? 0 : size_) {
-    if (function.network()) network_.emplace(*function.network());
-  }
-
-  /// The first `count` lanes are used, and the coefficients of the others must be 0.
-  void add(size_t run, const Features<T>& x, size_t count, const V* coefficients) {
-    if (!network_) return add_linear(x, count, coefficients);
-    network_->add(function_.network_weights(run), x.units(), coefficients);
-  }
+        rows_(shape_.actions ? 1 : outputs),
+        unpacker_(basis),
+        recent_(shape_.layout == Layout::sparse ? 0 : rows_ * shape_.extent),
+        total_(rows_ * shape_.size) {}
 
   /// The sum so far.
   const std::vector<double>& total() {
-    if (network_) std::copy_n(network_->total(), size_, total_.begin());
     settle();
     return total_;
   }
 
-  /// The same in T, for the caller to overwrite before it calls `clear`.
-  T* take() {
-    if (network_) return network_->total();
-    std::ranges::copy(total(), rounded_.data());
-    return rounded_.data();
-  }
+  void clear() { settle(), std::ranges::fill(total_, 0); }
 
-  void clear() {
-    if (network_) return network_->clear();
-    settle();
-    std::ranges::fill(total_, 0);
-  }
-
- private:
-  [[gnu::flatten]] void add_linear(const Features<T>& x, size_t count, const V* coefficients) {
+  /// The first `count` lanes are used, and the coefficients of the others must be 0.
+  [[gnu::flatten]] void add(const Features<T>& x, size_t count, const V* coefficients) {
     const size_t extent = shape_.extent, size = shape_.size;
     for (size_t k = 0; k < outputs_; ++k) {
       const V& coefficient = coefficients[k];
@@ -128,6 +104,7 @@ class GradientSum {
     if (++pending_ == 64) settle();
   }
 
+ private:
   void settle() {
     for (size_t row = 0; pending_ && row < rows_; ++row) {
       double* total = &total_[row * shape_.size];
@@ -142,14 +119,11 @@ class GradientSum {
     pending_ = 0;
   }
 
-  const Function<T>& function_;
   BasisShape shape_;
-  size_t outputs_, rows_, size_, pending_ = 0;
+  size_t outputs_, rows_, pending_ = 0;
   Unpacker<T> unpacker_;
   Buffer<V> recent_;
   std::vector<double> total_;
-  Buffer<T> rounded_;
-  std::optional<NetworkGradient<T>> network_;
 };
 
 }  // namespace eligo

@@ -31,9 +31,9 @@ struct Workspace {
         products((model.outputs + spare_outputs) * model.parts()),
         outputs(model.outputs) {}
 
-  /// A network's units for every lane, and one more row of them.
+  /// A network's units for every lane.
   static size_t units(const BasisShape& basis, const ModelShape& model) {
-    return basis.hidden ? Network<T>(basis, model.outputs).units / width<T> * (width<T> + 1) : 0;
+    return basis.hidden ? Network<T>(basis, model.outputs).units : 0;
   }
 
   Features<T> features;

@@ -25,7 +25,7 @@ class Network {
     size_t weights, from, to;  ///< Where its weights, its input units and its output units start.
   };
 
-  Network(const BasisShape& basis, size_t outputs) : relu_(basis.hidden.relu) {
+  Network(const BasisShape& basis, size_t outputs) : relu(basis.hidden.relu) {
     std::vector<size_t> sizes = basis.hidden.sizes;
     sizes.push_back(outputs);
     size_t inputs = basis.size;
@@ -39,23 +39,29 @@ class Network {
   static size_t padded(size_t size) { return ceil_div(size, width<T>) * width<T>; }
   const Layer& last() const { return layers.back(); }
 
-  /// The activation's slope, from its value.
-  V slope(V unit) const { return relu_ ? only(unit > T(0), T(1)) : fnma(unit, unit, V(1)); }
+  /// An error before an activation, from that after it and the activation's value.
+  static V through(bool relu, V error, V unit) {
+    return relu ? only(unit > T(0), error) : error * fnma(unit, unit, V(1));
+  }
 
-  /// From the input units to all the others, with an observation in each lane.
-  [[gnu::flatten]] void forward(const T* w, V* unit) const {
+  /// From the input units to all the others, with an observation in each lane of `used` vectors.
+  /// Each unit has room for `slots` vectors.
+  template <size_t slots>
+  [[gnu::noinline, gnu::flatten]] void forward(const T* w, V* unit, size_t used) const {
+    constexpr size_t across = std::min(slots, most_sums / 4);
     for (const Layer layer : layers) {
-      unit[layer.from + layer.inputs] = V(1);
-      V* out = unit + layer.to;
-      multiply<most_sums, 1>(Strided{w + layer.weights, Constant<1>{}, layer.outputs},
-                             scalars(unit + layer.from), Constant<width<T>>{}, layer.outputs, 1,
-                             layer.inputs + 1, [out](size_t j, size_t, V sum) { out[j] = sum; });
-      if (layer.to != last().to) activate(out, layer.outputs);
+      std::fill_n(unit + (layer.from + layer.inputs) * slots, slots, V(1));
+      V* out = unit + layer.to * slots;
+      multiply<most_sums / across, across>(
+          Strided{w + layer.weights, Constant<1>{}, layer.outputs},
+          scalars(unit + layer.from * slots), Constant<slots * width<T>>{}, layer.outputs, used,
+          layer.inputs + 1, [out](size_t j, size_t slot, V sum) { out[j * slots + slot] = sum; });
+      if (layer.to != last().to) activate(out, layer.outputs * slots);
     }
   }
 
   /// The same, to the bit, for one observation in a row.
-  [[gnu::flatten]] void forward(const T* w, T* unit) const {
+  [[gnu::noinline, gnu::flatten]] void forward(const T* w, T* unit) const {
     for (const Layer layer : layers) {
       unit[layer.from + layer.inputs] = 1;
       V* out = reinterpret_cast<V*>(unit + layer.to);
@@ -85,7 +91,7 @@ class Network {
           });
         }
         const V before =
-            row_sums(sums, width<T>) * slope(V::load_aligned(unit + layer.from + first));
+            through(relu, row_sums(sums, width<T>), V::load_aligned(unit + layer.from + first));
         only(mask<T>(first_lanes(count)), before).store_aligned(error + layer.from + first);
       }
     }
@@ -130,12 +136,13 @@ class Network {
     }
   }
 
+  bool relu;
   std::vector<Layer> layers;
   size_t weights = 0, units = 0;
 
  private:
   [[gnu::noinline, gnu::flatten]] void activate(V* unit, size_t count) const {
-    if (relu_) {
+    if (relu) {
       for (size_t i = 0; i < count; ++i) unit[i] = max(V(0), unit[i]);
     } else {
 #pragma GCC unroll 2
@@ -164,8 +171,6 @@ class Network {
     }
     return all;
   }
-
-  bool relu_;
 };
 
 }  // namespace eligo

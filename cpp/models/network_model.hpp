@@ -38,17 +38,15 @@ class NetworkModel final : public Model<T> {
   void multiply(Workspace<T>& work, Bits lanes, size_t run) const override {
     if (run == this->own_lane) return for_each_lane(lanes, [&](size_t l) { forward(work, l); });
     V* unit = work.features.units();
-    work.features.squared_norm = V(T(std::ranges::max(this->basis->shape.hidden.sizes)));
-    if (std::has_single_bit(lanes)) {
-      T* row = scalars(unit + net_.units);
-      forward(work.features, std::countr_zero(lanes), network_weights(run), row);
-      for (size_t u = 0; u < net_.units; ++u) unit[u] = V(row[u]);
+    const bool alone = std::has_single_bit(lanes);
+    if (alone) {
+      forward(work.features, std::countr_zero(lanes), network_weights(run), scalars(unit));
     } else {
       std::copy_n(work.features.columns(), this->basis->shape.size, unit);
-      net_.forward(network_weights(run), unit);
+      net_.template forward<1>(network_weights(run), unit, 1);
     }
-    for (size_t k = 0; k < this->shape.outputs; ++k)
-      work.products[k * this->shape.parts()] = unit[net_.last().to + k];
+    for (size_t k = 0, u = net_.last().to; k < this->shape.outputs; ++k, ++u)
+      work.products[k * this->shape.parts()] = alone ? V(scalars(unit)[u]) : unit[u];
   }
 
   void learn(V decay, Bits lanes) override {

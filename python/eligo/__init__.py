@@ -7,6 +7,8 @@ from eligo.batch_actor_critic import BatchActorCritic
 from eligo.batch_learner import BatchLearner
 from eligo.batch_reinforce import BatchReinforce
 from eligo.collector import Collector
+from eligo.comparison import Comparison, compare
+from eligo.compiled import CompiledEnv
 from eligo.dqn import DQN
 from eligo.estimators import Estimate, monte_carlo_advantages, off_policy_value, policy_gradient
 from eligo.features import (
@@ -30,6 +32,7 @@ from eligo.mdp import FiniteMDP, FittedSolution, Solution
 from eligo.network import MLP
 from eligo.online import ActorCritic, AllActions, Reinforce
 from eligo.optimizers import SGD, Adam, Optimizer
+from eligo.pictures import plot_policy, plot_values
 from eligo.policies import GaussianPolicy, SoftmaxPolicy
 from eligo.ppo import PPO
 from eligo.q_prop import QProp
@@ -37,6 +40,8 @@ from eligo.replay import ReplayBuffer
 from eligo.returns import discounted_returns, gae, lambda_returns, n_step_returns, td_errors
 from eligo.sarsa import QLearning, Sarsa
 from eligo.schedule import Schedule
+from eligo.sweep_result import SweepResult
+from eligo.sweeps import sweep
 from eligo.values import ActionValues, ValueFunction
 from eligo.vector import VectorEnv, make_vec
 
@@ -58,6 +63,8 @@ __all__ = [
     "BatchLearner",
     "BatchReinforce",
     "Collector",
+    "Comparison",
+    "CompiledEnv",
     "Constant",
     "DivergenceWarning",
     "Estimate",
@@ -83,10 +90,12 @@ __all__ = [
     "Schedule",
     "SoftmaxPolicy",
     "Solution",
+    "SweepResult",
     "Table",
     "Tiles",
     "ValueFunction",
     "VectorEnv",
+    "compare",
     "discounted_returns",
     "fitted_q_iteration",
     "gae",
@@ -95,7 +104,10 @@ __all__ = [
     "monte_carlo_advantages",
     "n_step_returns",
     "off_policy_value",
+    "plot_policy",
+    "plot_values",
     "policy_gradient",
+    "sweep",
     "td_errors",
 ]
 

@@ -1,7 +1,7 @@
 """The compiled core. Each `_core_<instruction set>` module has this interface."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -36,23 +36,51 @@ class FiniteModel:
 class Arguments:
     def __init__(self, values: Mapping[str, float], model: FiniteModel | None, /) -> None: ...
 
-class Vector:
+class CompiledTask:
     def __init__(
         self,
-        dynamics: str,
-        arguments: Arguments,
-        count: int,
-        choices: int,
+        addresses: Sequence[int],
+        parameters: _Array,
+        state_size: int,
+        least: _Floats,
+        most: _Floats,
+        whole_inputs: bool,
+        largest_reward: float,
+        low: _Floats,
+        high: _Floats,
         discrete: bool,
+        masks: ArrayLike,
+        time_limit: int | None,
+        explain: Callable[..., BaseException],
+        /,
+    ) -> None: ...
+
+class VectorSettings:
+    def __init__(
+        self,
+        count: int,
+        actions: Inputs,
+        action_shape: Sequence[int],
+        form: int,
         time_limit: int | None,
         autoreset: int,
         threads: int,
         /,
     ) -> None: ...
+
+class Vector:
+    @overload
+    def __init__(self, task: CompiledTask, settings: VectorSettings, /) -> None: ...
+    @overload
+    def __init__(
+        self, dynamics: str, arguments: Arguments, settings: VectorSettings, /
+    ) -> None: ...
     def seed(self, high: int, low: int, envs: _Array, first: int, /) -> None: ...
-    def reset(self, chosen: _Array | None, options: Arguments, /) -> _Array: ...
+    def reset(
+        self, chosen: _Array | None, options: Arguments, with_detail: bool, /
+    ) -> tuple[_Array, _Array]: ...
     def step(
-        self, actions: ArrayLike, with_probabilities: bool, /
+        self, actions: ArrayLike, with_detail: bool, /
     ) -> tuple[_Array, _Array, _Array, _Array, _Array, tuple[_Array, _Array] | None]: ...
     def ended(self, env: int, /) -> bool: ...
     def state(self, env: int, /) -> list[float]: ...
@@ -214,6 +242,7 @@ class Kernels:
     def native_environment(
         self, dynamics: str, arguments: Arguments, time_limit: int | None, /
     ) -> Environment: ...
+    def compiled_environment(self, task: CompiledTask, inputs: Inputs, /) -> Environment: ...
     def masked(self, inner: Environment, table: _Array, /) -> Environment: ...
     def python_environment(
         self,

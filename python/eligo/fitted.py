@@ -64,7 +64,10 @@ def fitted_q_iteration(
         )
     _fitting.require_batch(batch)
     if batch.next_obs is None:
-        raise ValueError("fitted_q_iteration needs the batch's next_obs, and it has none")
+        raise ValueError(
+            "fitted_q_iteration needs the batch's next_obs, and it has none: "
+            "give Batch.from_rows next_obs=, or drop_last=True"
+        )
     if batch.masks is not None and batch.next_masks is None:
         raise ValueError("the batch has masks, so its targets need next_masks too")
     batch._views_for(q)

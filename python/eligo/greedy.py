@@ -22,8 +22,8 @@ class GreedyPolicy(DiscretePolicy):
     >>> import eligo, gymnasium
     >>> q = eligo.ActionValues(*[gymnasium.spaces.Discrete(4)] * 2, eligo.Constant())
     >>> q.weights = [[0], [1], [1], [0]]
-    >>> GreedyPolicy(q, epsilon=0.2).probs(0)
-    array([0.05, 0.45, 0.45, 0.05], dtype=float32)
+    >>> GreedyPolicy(q, epsilon=0.5).probs(0)
+    array([0.125, 0.375, 0.375, 0.125], dtype=float32)
     """
 
     def __init__(

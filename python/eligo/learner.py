@@ -103,7 +103,7 @@ class Learner(ABC):
         self._critic_features = critic_features
         used = [features] if critic_features is None else [features, critic_features]
         self._encoding = _encoding.Encoding(
-            observations, used, precision, task.find_ranges, recentre=not task.twin
+            observations, used, precision, task.find_ranges, recentre=task.recentres
         )
         self._numbers, self._evaluations = _checks.run_numbers(seed, runs), 0
         self._assemble(Supply(task, task.first))
@@ -398,7 +398,7 @@ class Learner(ABC):
         count = int(np.count_nonzero(diverged))
         if count == len(diverged) and steps:
             due = max(self.history._steps_due, int(self._core.steps_at_start().max()))
-            self.history._steps_due = due + steps
+            self.history._steps_due = (due + steps) // self._copies * self._copies
         if count > self._reported:
             self._reported = count
             runs = _checks.show(np.flatnonzero(diverged).tolist())

@@ -142,11 +142,11 @@ class _View:
         return np.reshape(results, [*map(len, self._plane.axes[::-1]), -1])
 
     def action_index(self, action: int) -> int:
-        first = self.actions.first or 0
+        first = int(self.actions.low[0])
         return _checks.integer("action", action, first, first + self.actions.choices - 1) - first
 
     def action_names(self, given: Sequence[str] | None) -> list[str]:
-        first, count = self.actions.first or 0, self.actions.choices
+        first, count = int(self.actions.low[0]), self.actions.choices
         if given is None:
             return self._arrows or [str(first + index) for index in range(count)]
         return _names("action_names", given, count)

@@ -164,6 +164,8 @@ class ParametricPolicy(Policy):
         if clip is not None:
             if batch.log_probs is None:
                 raise ValueError("clip needs the batch's log_probs, and it has none")
+            if isinstance(clip, np.ndarray) and clip.shape == (self.runs, 1, 1):
+                clip = clip.ravel()
             clip = schedule.table("clip", clip, self.runs)
         if extra is not None:
             extra = _checks.reals("extra", extra)

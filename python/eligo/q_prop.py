@@ -70,7 +70,9 @@ class QProp(BatchLearner):
 
     def update(self, batch: Batch) -> dict[str, ArrayLike]:
         values, advantages = self.advantages(batch)
-        self.critic.fit(batch, values + advantages, self.critic_optimizer, self.epochs, self.minibatch)
+        self.critic.fit(
+            batch, values + advantages, self.critic_optimizer, self.epochs, self.minibatch
+        )
         control, variance, slopes = self._control_variate(batch)
         agreement = advantages * control
         eta = {

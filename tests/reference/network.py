@@ -32,7 +32,9 @@ class Network:
     def gradient(self, weights, x, slopes):
         """Of Σ slopes·outputs."""
         error, parts = np.atleast_2d(slopes), []
-        for layer, y in zip(self.layers(weights)[::-1], self.units(weights, x)[-2::-1], strict=True):
+        for layer, y in zip(
+            self.layers(weights)[::-1], self.units(weights, x)[-2::-1], strict=True
+        ):
             parts.insert(0, np.vstack([y.T @ error, error.sum(axis=0)]).ravel())
             error = error @ layer[:-1].T * (1 - y**2 if self.activation == "tanh" else y > 0)
         return np.concatenate(parts)

@@ -29,6 +29,7 @@ void bind_learners(py::module_& module);
 
 template <class T>
 void bind_batches(py::module_& module);
+void bind_compiled(py::module_& module);
 void bind_runs(py::module_& module);
 void bind_vector(py::module_& module);
 void bind_returns(py::module_& module);

@@ -105,8 +105,7 @@ void bind_functions(py::module_& module) {
              if (const auto& network = self.reader.subject.function.network()) {
                const auto& last = network->last();
                return map(self, call, {&last.inputs, 1}, [&](Worker<T>& worker) {
-                 worker.try_to_evaluate();
-                 return worker.work.features.units() + last.from;
+                 return worker.units(last.from, last.inputs, worker.work.features.units());
                });
              }
              const BasisShape& shape = self.reader.subject.function.basis().shape;

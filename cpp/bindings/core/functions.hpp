@@ -16,7 +16,7 @@ struct Applier {
 
   /// The coefficients of ψ, or of the gradient of a value.
   static Lanes<T>* coefficients(Worker<T>& worker, Lanes<T> scale) {
-    if (worker.policy || worker.subject.function.network()) worker.evaluate();
+    if (worker.policy) worker.evaluate();
     return worker.coefficients(scale);
   }
 

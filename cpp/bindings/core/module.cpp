@@ -52,6 +52,7 @@ PYBIND11_MODULE(ELIGO_MODULE, module) {
         return Inputs{to_vector(origin), to_vector(counts)};
       }));
   module.def("usable_cores", &usable_cores);
+  bind_compiled(module);
   bind_runs(module);
   bind_vector(module);
   bind_returns(module);

@@ -4,59 +4,78 @@
 
 namespace eligo {
 
-/// Σ coefficient·∇output of a network, over many observations. They are kept until there are four
-/// vectors of them, so that each weight is loaded once for all four.
+/// Takes four vectors of observations at a time through a network, forward and perhaps back, so
+/// that each weight is loaded once for all four. The way back adds to Σ coefficient·∇output.
 template <class T>
-class NetworkGradient {
+class NetworkPass {
   using V = Lanes<T>;
   using Layer = typename Network<T>::Layer;
-  static constexpr size_t slots = 4, rows = slots * width<T>, across = most_sums / 4;
 
  public:
-  explicit NetworkGradient(const Network<T>& network)
+  static constexpr size_t slots = 4, rows = slots * width<T>;
+
+  explicit NetworkPass(const Network<T>& network)
       : network_(network),
         units_(network.units * slots),
         errors_(network.units * slots),
         turned_(rows * across),
-        sum_(network.weights + width<T>) {}
+        sum_(network.weights + width<T>),
+        row_(2 * network.units) {}
 
-  /// `units` are those of a forward pass with these weights, which stand still until `total`.
-  void add(const T* weights, const V* units, const V* coefficients) {
+  void put_inputs(size_t slot, const V* inputs) {
+    for (size_t i = 0; i < network_.layers[0].inputs; ++i) units_[i * slots + slot] = inputs[i];
+  }
+
+  /// For the first `count` observations. The weights stand still until `backward`.
+  void forward(const T* weights, size_t count) {
+    weights_ = weights, used_ = ceil_div(count, width<T>);
+    if (count > 1) return network_.template forward<slots>(weights, units_.data(), used_);
+    for (size_t i = 0; i < network_.layers[0].inputs; ++i) row_[i] = at(units_[i * slots], 0);
+    network_.forward(weights, row_.data());
+    for (size_t u = 0; u < network_.units; ++u) units_[u * slots] = V(row_[u]);
+  }
+
+  void get_units(size_t slot, size_t first, size_t count, V* out) const {
+    for (size_t i = 0; i < count; ++i) out[i] = units_[(first + i) * slots + slot];
+  }
+
+  /// Once the last slot has its coefficients, they are taken back through the network.
+  void backward(size_t slot, const V* coefficients) {
     const Layer& last = network_.last();
-    V *kept = &units_[used_], *errors = &errors_[last.to * slots + used_];
-    for (const Layer layer : network_.layers) {
-      for (size_t u = layer.from; u <= layer.from + layer.inputs; ++u) kept[u * slots] = units[u];
-    }
-    for (size_t k = 0; k < last.outputs; ++k) errors[k * slots] = coefficients[k];
-    weights_ = weights;
-    if (++used_ == slots) flush();
-  }
-
-  T* total() {
-    if (used_) flush();
-    return sum_.data();
-  }
-
-  void clear() { used_ = 0, std::fill_n(sum_.data(), sum_.size(), T(0)); }
-
- private:
-  void flush() {
-    for (size_t l = network_.layers.size(); l-- > 0;) {
+    for (size_t k = 0; k < last.outputs; ++k)
+      errors_[(last.to + k) * slots + slot] = coefficients[k];
+    for (size_t l = network_.layers.size(); slot + 1 == used_ && l-- > 0;) {
       const Layer& layer = network_.layers[l];
       2 * layer.outputs < width<T> ? add_narrow(layer) : add_wide(layer);
       if (l > 0) propagate(layer);
     }
-    used_ = 0;
   }
+
+  /// out += Σ coefficient·∇output, for one observation.
+  void add_gradient(size_t slot, size_t lane, const V* coefficients, T* out) {
+    const Layer& last = network_.last();
+    T *unit = row_.data(), *error = unit + network_.units;
+    for (size_t u = 0; u < network_.units; ++u) unit[u] = at(units_[u * slots + slot], lane);
+    for (size_t k = 0; k < last.outputs; ++k) error[last.to + k] = at(coefficients[k], lane);
+    network_.backward(weights_, unit, error);
+    network_.add_gradient(unit, error, 1, 1, out);
+  }
+
+  T* sum() { return sum_.data(); }
+
+ private:
+  static constexpr size_t across = most_sums / 4;
 
   [[gnu::noinline, gnu::flatten]] void propagate(const Layer layer) {
     V* before = &errors_[layer.from * slots];
+    const V* unit = &units_[layer.from * slots];
+    const bool relu = network_.relu;
     multiply<4, across>(Strided{weights_ + layer.weights, layer.outputs, Constant<1>{}},
                         scalars(&errors_[layer.to * slots]), Constant<rows>{}, layer.inputs, used_,
-                        layer.outputs,
-                        [before](size_t i, size_t slot, V sum) { before[i * slots + slot] = sum; });
-    const V* unit = &units_[layer.from * slots];
-    for (size_t n = 0; n < layer.inputs * slots; ++n) before[n] *= network_.slope(unit[n]);
+                        layer.outputs, [=](size_t i, size_t slot, V sum) {
+                          before[i * slots + slot] =
+                              Network<T>::through(relu, sum, unit[i * slots + slot]);
+                        });
   }
 
   /// The outputs go across the lanes. Past the last one the errors are 0, so the sums that spill
@@ -113,7 +132,7 @@ class NetworkGradient {
   const T* weights_ = nullptr;
   size_t used_ = 0;
   Buffer<V> units_, errors_, turned_;
-  Buffer<T> sum_;
+  Buffer<T> sum_, row_;
 };
 
 }  // namespace eligo
