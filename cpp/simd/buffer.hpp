@@ -4,6 +4,10 @@
 #include <memory>
 #include <new>
 
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+#endif
+
 #include "simd/lanes.hpp"
 
 namespace eligo {
@@ -22,6 +26,11 @@ class Buffer {
     if (!start) throw std::bad_alloc();
     memory_.reset(start);
     data_ = static_cast<Item*>(std::align(cache_line, size * sizeof(Item), start, space));
+#if defined(__SANITIZE_ADDRESS__)
+    // The padding would hide an access just outside the array.
+    ASAN_POISON_MEMORY_REGION(memory_.get(), size * sizeof(Item) + 2 * cache_line);
+    ASAN_UNPOISON_MEMORY_REGION(data_, size * sizeof(Item));
+#endif
   }
 
   size_t size() const { return size_; }
