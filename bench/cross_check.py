@@ -8,7 +8,7 @@ import torch
 from stable_baselines3 import DQN, PPO
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from reference.batch import Adam
+from reference.batch import Optimizer
 from reference.network import Network, dqn_gradient, ppo_gradient, value_gradient
 
 
@@ -26,6 +26,7 @@ def report(name, start, ours, theirs):
 
 def ppo():
     settings = {"ent_coef": 0.02, "normalize_advantage": False, "max_grad_norm": 1e9}
+    settings["policy_kwargs"] = {"optimizer_kwargs": {"eps": 1e-8}}
     model = PPO("MlpPolicy", "CartPole-v1", 3e-3, 256, 256, 10, seed=0, **settings)
     policy, steps = model.policy, model.rollout_buffer
     actor = policy.mlp_extractor.policy_net, policy.action_net
@@ -34,7 +35,7 @@ def ppo():
     model.learn(256)
     obs, actions = steps.observations.reshape(-1, 4), steps.actions.ravel().astype(int)
     old, advantages = steps.log_probs.ravel(), steps.advantages.ravel()
-    optimizers = Adam(3e-3, epsilon=1e-5), Adam(3e-3, epsilon=1e-5)
+    optimizers = Optimizer("adam", 3e-3), Optimizer("adam", 3e-3)
     for _ in range(10):
         up = ppo_gradient(Network((4, 64, 64, 2)), theta, obs, actions, old, advantages, 0.2, 0.02)
         down = value_gradient(Network((4, 64, 64, 1)), w, obs, steps.returns.ravel())
@@ -57,7 +58,7 @@ def dqn():
     model.train(gradient_steps=5, batch_size=128)
     arrays = steps.observations, steps.actions.ravel(), steps.rewards.ravel()
     arrays += 0.99 * (1 - steps.dones.ravel()), steps.next_observations
-    network, optimizer = Network((4, 64, 64, 2), "relu"), Adam(1e-3)
+    network, optimizer = Network((4, 64, 64, 2), "relu"), Optimizer("adam", 1e-3)
     for _ in range(5):
         down = dqn_gradient(network, weights, target, *(a.numpy() for a in arrays), double=False)
         weights = weights + optimizer.step(down)

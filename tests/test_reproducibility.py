@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 PER_ACTION = eligo.Table(np.random.default_rng(0).normal(size=(16, 4, 5)))
+NETWORK = eligo.MLP(20, 9)
 CASES = [
     (eligo.ActorCritic, "CartPole-v1", {}),
     (eligo.ActorCritic, "CartPole-v1", {"features": eligo.Fourier(4), "entropy": 0.01}),
@@ -36,6 +37,28 @@ CASES = [
     (eligo.BatchReinforce, "Pendulum-v1", {"batch_steps": 250, "baseline": "mean"}),
     (eligo.BatchActorCritic, "CartPole-v1", {"num_envs": 19, "batch_steps": 7}),
     (eligo.BatchActorCritic, "Pendulum-v1", {"num_envs": 3, "batch_steps": 40, "n_step": 5}),
+    (eligo.ActorCritic, "CartPole-v1", {"features": NETWORK, "entropy": 0.01}),
+    (eligo.ActorCritic, "Pendulum-v1", {"features": NETWORK, "n_step": 3}),
+    (eligo.Reinforce, "CartPole-v1", {"features": NETWORK}),
+    (eligo.Reinforce, "Taxi-v4", {"masked": True}),
+    (eligo.AllActions, "CartPole-v1", {"features": NETWORK}),
+    (eligo.BatchReinforce, "CartPole-v1", {"features": NETWORK, "batch_steps": 150}),
+    (eligo.Sarsa, "CartPole-v1", {}),
+    (eligo.Sarsa, "Taxi-v4", {"expected": True, "temperature": 1, "masked": True}),
+    (eligo.Sarsa, "eligo/AccessControl-v0", {"average_reward": True}),
+    (eligo.QLearning, "CartPole-v1", {"features": NETWORK}),
+    (
+        eligo.PPO,
+        "CartPole-v1",
+        {"features": NETWORK, "num_envs": 5, "batch_steps": 30, "epochs": 2},
+    ),
+    (
+        eligo.QProp,
+        "Pendulum-v1",
+        {"features": NETWORK, "batch_steps": 30, "epochs": 2, "buffer": 700},
+    ),
+    (eligo.QProp, "Taxi-v4", {"features": eligo.OneHot(), "batch_steps": 30, "masked": True}),
+    (eligo.DQN, "CartPole-v1", {"features": NETWORK, "buffer": 300, "warmup": 50}),
 ]
 cases = pytest.mark.parametrize(("learner", "env", "settings"), CASES)
 
@@ -77,7 +100,8 @@ def test_cuts_and_reads_between_calls_change_nothing(case, cuts):
     for steps in cuts:
         cut.learn(steps)
         cut.evaluate(steps=5), cut.actor.weights
-        cut.predict(cut._task.first.observation_space.sample())
+        mask = [True] * cut.action_space.n if "masked" in case[2] else None
+        cut.predict(cut.observation_space.sample(), mask=mask)
     assert all(bits(whole[k]) == bits(cut[k]) for k in range(3))
 
 

@@ -110,3 +110,29 @@ def episodes_of(batch, run=()):
         episodes[-1].append(step)
         episodes += [[]] * bool(step.terminated or step.truncated)
     return episodes[:-1]
+
+
+def draw(seed, purpose, path, size):
+    """The number below `size` that the core draws from the stream of that name."""
+
+    def mix(x):  # SplitMix64's
+        x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
+        return x ^ x >> 31
+
+    key = int(np.random.SeedSequence(seed, spawn_key=[purpose]).generate_state(1, np.uint64)[0])
+    for n in path:
+        key = mix((mix(key) + 0x9E3779B97F4A7C15 * (n + 1)) % 2**64)
+    return key * size >> 64
+
+
+class Bowl(gymnasium.Env):
+    """One step, which pays −(action − 1)²."""
+
+    observation_space, action_space = Discrete(1), Box(-np.inf, np.inf, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, -((action[0] - 1) ** 2), True, False, {}

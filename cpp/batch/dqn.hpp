@@ -69,6 +69,9 @@ class Dqn final : public Actors<T> {
     for (record.endless = false; ticks > 0; --ticks) {
       record.endless = run.rollout.endless();
       if (!run.rollout.running() || goal.met(record.log, record.start)) return false;
+      if (record.steps % settings_.target_every == 0) {
+        target_.function.copy_weights(index, values_.function);
+      }
       if (!act(index, worker)) return false;
       const int64_t t = ++record.steps;
       if (t >= settings_.warmup && t % settings_.train_every == 0) {
@@ -76,7 +79,6 @@ class Dqn final : public Actors<T> {
           if ((record.diverged = !learn(index, record.key / 2 / t / i))) return false;
         }
       }
-      if (t % settings_.target_every == 0) target_.function.copy_weights(index, values_.function);
     }
     return true;
   }

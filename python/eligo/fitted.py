@@ -13,6 +13,7 @@ from eligo import _checks, _fitting
 from eligo._checks import Floats
 from eligo._fitting import DivergenceWarning
 from eligo.batch import Array, Batch
+from eligo.features import Tiles
 from eligo.network import MLP
 from eligo.optimizers import Adam
 from eligo.policies import Policy
@@ -20,6 +21,7 @@ from eligo.values import ActionValues, ValueFunction
 
 # A network takes at least this many steps toward each iteration's targets.
 _NETWORK_STEPS = 256
+_TILE_ROUNDS = 4
 # Values this many times the first targets have diverged: no discount short of 1 could give them.
 _RUNAWAY = 1e12
 
@@ -44,7 +46,8 @@ def fitted_q_iteration(
     """Fits `q`, in place and over and over, to r + γ·max q(S′, ·) on the batch's steps.
 
     With a `policy` it evaluates that one: the target has `q.under(policy, S′)` in place of the
-    maximum. Linear features are fitted by least squares, and a network by Adam.
+    maximum. Linear features are fitted by least squares, tiles by a few rounds toward it, and a
+    network by Adam.
 
     >>> import eligo, gymnasium
     >>> two = gymnasium.spaces.Discrete(2)
@@ -87,6 +90,36 @@ def fitted_q_iteration(
     return iterate(q, batch, targets, iterations)
 
 
+def _regression(
+    function: Any, batch: Batch, inputs: tuple[Array, ...]
+) -> Callable[[Array], object]:
+    """How the function is fitted to one iteration's targets."""
+    features, rows = function._features, batch.valid.shape[-2] * batch.valid.shape[-1]
+    if isinstance(features, MLP):
+        minibatch = min(rows, 64)
+        epochs, optimizer = -(-_NETWORK_STEPS // max(1, rows // minibatch)), Adam()
+        return lambda targets: function.fit(batch, targets, optimizer, epochs, minibatch)
+    if not isinstance(features, Tiles) or not (
+        function._actions is None or function._actions.single
+    ):
+        return lambda targets: function.fit(batch, targets)
+
+    # Exact least squares gives a tile that few steps touch a huge weight, and the maximum finds it.
+    # Moving each tile by the mean error of its steps tends to the same fit, but gently.
+    per_run = bool(function.runs)
+    each = [function.runs] if per_run and not batch.runs else []
+    every: Any = [np.broadcast_to(x, (*each, *x.shape)) for x in (*inputs, batch.valid)]
+    share = 1 / (features.tilings * np.maximum(function.gradient(*every, per_run=per_run), 1))
+
+    def by_tiles(targets: Array) -> None:
+        for _ in range(_TILE_ROUNDS):
+            errors = np.where(every[-1], targets - function(*every[:-1], per_run=per_run), 0)
+            sums = function.gradient(*every[:-1], errors, per_run=per_run)
+            function.weights = function.weights + share * sums
+
+    return by_tiles
+
+
 def iterate(
     function: ValueFunction | ActionValues,
     batch: Batch,
@@ -96,11 +129,7 @@ def iterate(
     """Fits the function to `targets()` so many times. A run that diverges stays as it then is."""
     iterations = _checks.integer("iterations", iterations, 1, 10**7)
     inputs = (batch.obs, batch.actions) if isinstance(function, ActionValues) else (batch.obs,)
-    rows, how = batch.valid.shape[-2] * batch.valid.shape[-1], {}
-    if isinstance(function._features, MLP):
-        minibatch = min(rows, 64)
-        epochs = -(-_NETWORK_STEPS // max(1, rows // minibatch))
-        how = {"optimizer": Adam(), "epochs": epochs, "minibatch": minibatch}
+    fit = _regression(function, batch, inputs)
 
     def largest(numbers: Array) -> Array:
         return np.asarray(np.where(batch.valid, abs(numbers), 0).max(axis=(-2, -1), initial=0))
@@ -113,7 +142,7 @@ def iterate(
         wanted = targets()
         limit = _RUNAWAY * largest(wanted) if limit is None else limit
         diverged |= ~(largest(wanted) <= limit)
-        function.fit(batch, np.where(diverged[..., None, None], values, wanted), **how)  # type: ignore[arg-type]
+        fit(np.where(diverged[..., None, None], values, wanted))
         values, before = function(*inputs, per_run=bool(batch.runs)), values
         changes.append(np.where(diverged, np.nan, largest(values - before)))
     if diverged.any():

@@ -1,5 +1,6 @@
 """The online learners, replaying a list of steps."""
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -143,3 +144,35 @@ def all_actions(a: Learner, steps):
         a.theta = a.theta + a.actor_lr.size(t, x, 1) * change
         importance *= a.gamma if a.discount_gradient else 1
         importance = 1 if step.terminated or step.truncated else importance
+
+
+def greedy_probs(q, epsilon=None, temperature=None):
+    if temperature is not None:
+        odds = np.exp((q - q.max()) / temperature)
+        return odds / odds.sum()
+    best = q == q.max()
+    return epsilon / len(q) + (1 - epsilon) * best / best.sum()
+
+
+def control(q, slope, w, steps, backup, lr, gamma, lam, reward_lr=0, **exploration):
+    """Sarsa, Expected Sarsa or Watkins's Q(λ), where q(w, obs) gives the values of all actions and
+    slope(w, obs, action) the gradient of one. The last step is only looked ahead to."""
+    z, rate = 0, 0
+    for step, following in itertools.pairwise(steps):
+        now, ahead = q(w, step.obs), q(w, step.next_obs)
+        if backup == "greatest":
+            z = z if now[step.action] == now.max() else 0
+            next_value = ahead.max()
+        elif backup == "expected":
+            next_value = greedy_probs(ahead, **exploration) @ ahead
+        else:
+            assert not step.truncated, "the action drawn after a time limit is never seen"
+            next_value = ahead[following.action]
+        delta = (
+            step.reward - rate + (0 if step.terminated else gamma * next_value) - now[step.action]
+        )
+        rate += reward_lr * delta
+        z = gamma * lam * z + slope(w, step.obs, step.action)
+        w = w + lr * delta * z
+        z = 0 if step.terminated or step.truncated else z
+    return w
