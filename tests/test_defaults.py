@@ -120,14 +120,67 @@ def test_values_beyond_the_found_range_can_be_told_apart():
     assert agent.evaluate(300).mean() > 0.8
 
 
-def test_the_units_of_reward_do_not_change_the_policy():
-    def learned(scale):
-        env = gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda r: r * scale)
-        agent = eligo.ActorCritic(env, seed=0, dtype="float64")
-        agent.learn(1500)
-        return agent.actor.weights
+@pytest.mark.parametrize(
+    ("learner", "env_id", "steps", "settings"),
+    [
+        (eligo.PPO, "CartPole-v1", 60_000, {}),
+        (eligo.PPO, "Acrobot-v1", 100_000, {}),
+        (eligo.PPO, "Pendulum-v1", 200_000, {}),
+        (eligo.QProp, "CartPole-v1", 60_000, {}),
+        (eligo.QProp, "Pendulum-v1", 250_000, {}),
+        (eligo.DQN, "CartPole-v1", 150_000, {}),
+        (eligo.DQN, "Acrobot-v1", 200_000, {}),
+        (eligo.Sarsa, "MountainCar-v0", 500_000, {}),
+        (eligo.ActorCritic, "CartPole-v1", 200_000, {"features": eligo.MLP(64, 64)}),
+        (eligo.ActorCritic, "Taxi-v4", 1_000_000, {"masked": True}),
+    ],
+)
+def test_the_median_run_reaches_the_threshold(learner, env_id, steps, settings):
+    agent = learner(env_id, runs=4, seed=0, **settings)
+    agent.learn(steps)
+    assert np.median(agent.evaluate(500).mean(axis=1)) >= THRESHOLDS.get(env_id, 7.5)
 
-    assert np.allclose(learned(1e4), learned(1e-4), rtol=0, atol=1e-9)
+
+def in_units(env_id, reward=1, shift=0, scale=1):
+    env = gymnasium.wrappers.TransformReward(gymnasium.make(env_id), lambda r: r * reward)
+    low, high = (
+        np.float64(x) * scale + shift
+        for x in (env.observation_space.low, env.observation_space.high)
+    )
+    space = gymnasium.spaces.Box(low, high, dtype=np.float64)
+    return gymnasium.wrappers.TransformObservation(
+        env, lambda x: np.float64(x) * scale + shift, space
+    )
+
+
+@pytest.mark.parametrize(
+    ("learner", "env_id", "settings"),
+    [
+        (eligo.ActorCritic, "CartPole-v1", {}),
+        (eligo.ActorCritic, "Pendulum-v1", {}),
+        (eligo.ActorCritic, "CartPole-v1", {"features": eligo.MLP(16, 16)}),
+        (eligo.Reinforce, "CartPole-v1", {}),
+        (eligo.AllActions, "CartPole-v1", {}),
+        (eligo.Sarsa, "CartPole-v1", {}),
+        (eligo.QLearning, "CartPole-v1", {"features": eligo.MLP(16, 16)}),
+        (eligo.BatchReinforce, "CartPole-v1", {"batch_steps": 200}),
+        (eligo.BatchActorCritic, "CartPole-v1", {"batch_steps": 200}),
+        (eligo.PPO, "Pendulum-v1", {"batch_steps": 200, "epochs": 2}),
+        (eligo.QProp, "Pendulum-v1", {"batch_steps": 200, "epochs": 2}),
+        (eligo.DQN, "CartPole-v1", {"warmup": 100, "target_every": 100}),
+    ],
+)
+def test_units_do_not_change_what_is_learned(learner, env_id, settings):
+    def learned(**units):
+        agent = learner(in_units(env_id, **units), seed=0, dtype="float64", **settings)
+        agent.learn(700)
+        env = in_units(env_id, **units)
+        return agent.critic([env.reset(seed=k)[0] for k in range(20)]) / units.get("reward", 1)
+
+    plain = learned()
+    assert np.ptp(plain) > 1e-3
+    for units in ({"reward": 1e4, "shift": 1000, "scale": 0.01}, {"reward": 1e-4, "scale": 1e4}):
+        assert np.allclose(learned(**units), plain, rtol=1e-4)
 
 
 def corridor(**settings):
