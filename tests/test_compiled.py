@@ -305,7 +305,8 @@ def test_numbers_too_large_for_the_learner_are_errors():
 @pytest.mark.parametrize("name", LEARNERS)
 def test_a_failure_costs_only_the_episode_that_failed(name):
     learner, settings = LEARNERS[name]
-    agent = learner(FAULTY.replace(fault=3, chance=0.02), runs=5, seed=0, **settings)
+    # Failures on two threads at once are raised as one, and would be counted as one.
+    agent = learner(FAULTY.replace(fault=3, chance=0.02), runs=5, seed=0, threads=1, **settings)
     failures = 0
     while agent.history.steps.min() < 2000:
         try:
