@@ -21,6 +21,11 @@ nav:
           - algorithms/all-actions.md
           - algorithms/batch-reinforce.md
           - algorithms/batch-actor-critic.md
+          - algorithms/ppo.md
+          - algorithms/q-prop.md
+          - algorithms/sarsa.md
+          - algorithms/dqn.md
+          - algorithms/fitted-iteration.md
   - Environments:
       - environments.md
       - compiled-environments.md
@@ -28,6 +33,7 @@ nav:
       - logged-data.md
   - Parts:
       - functions.md
+      - networks.md
       - returns.md
       - batches.md
       - estimators.md
