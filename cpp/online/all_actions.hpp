@@ -25,7 +25,8 @@ class AllActions final : public Block<T> {
     for (; ticks > 0 && rollout_.running(); --ticks) {
       const Bits starting = rollout_.restart(rollout_.running());
       assign(mask<T>(starting), importance_, V(1));
-      if (unseen |= starting) this->look(rollout_.observation(), std::exchange(unseen, 0));
+      unseen |= starting;
+      if (unseen) this->look(rollout_.observation(), std::exchange(unseen, 0));
       step(this->keep_sound(rollout_.running(), this->observe()));
     }
     return rollout_.running();

@@ -35,7 +35,8 @@ class Sarsa final : public Block<T> {
       Bits lanes = rollout_.running();
       const Bits starting = rollout_.restart(lanes);
       decay_.cut(mask<T>(starting));
-      if (unseen |= starting) this->look(rollout_.observation(), std::exchange(unseen, 0));
+      unseen |= starting;
+      if (unseen) this->look(rollout_.observation(), std::exchange(unseen, 0));
       policy_->exploration = exploration_.next(clock_, V(1), V(1), mask<T>(lanes));
       // Sarsa has chosen its action already, for the last step's target.
       if (const Bits choosing = backup_ == Backup::sampled ? starting : lanes) {

@@ -29,6 +29,9 @@ struct Strided {
   Down down;
   Across across;
 };
+// Clang before 17 does not deduce the arguments of an aggregate.
+template <class T, class Down, class Across>
+Strided(const T*, Down, Across) -> Strided<T, Down, Across>;
 
 /// Calls put(m, n, Σ_k a[m][k]·b[k][n]) for m < rows and n < vectors, where row k of b is vectors
 /// that start at b + k·stride. The terms are added in order, so the sum does not depend on the
