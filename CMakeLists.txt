@@ -34,6 +34,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(all_sets avx512 avx2 baseline)
 else()
   set(all_sets baseline)
+  # On Arm, GCC notes each function whose calling convention differs from that of GCC 9.
+  set(flags_baseline -Wno-psabi)
 endif()
 set(ELIGO_INSTRUCTION_SETS "${all_sets}" CACHE STRING "The builds of the core to make")
 
