@@ -188,6 +188,7 @@ def test_clip_follows_its_schedule():
         (eligo.BatchActorCritic, {"batch_steps": 32}),
     ],
 )
+@pytest.mark.slow
 def test_every_learner_learns_with_a_network(learner, settings):
     agent = learner("CartPole-v1", features=eligo.MLP(32, 16), runs=5, seed=0, **settings)
     assert np.median(agent.learn(60_000).curve(5).max(axis=1)) > 100
