@@ -100,6 +100,7 @@ def main(description, parts, **options):
     """Runs the parts named on the command line, each of which takes the targets to add to."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    parser.add_argument("--quick", action="store_true", help="take fewer and smaller cases")
     for option, text in options.items():
         parser.add_argument("--" + option.replace("_", "-"), action="store_true", help=text)
     arguments, targets = parser.parse_args(), Targets()

@@ -36,7 +36,9 @@ LEARNERS = {
 DISCRETE_ONLY = (eligo.AllActions, eligo.Sarsa, eligo.QLearning, eligo.DQN)
 NETWORKS = ("ppo", "q_prop", "network", "dqn")
 
-header("Learner", "Runs", "Steps", *(f"{name[:-3]} ({score})" for name, score in THRESHOLDS.items()))
+header(
+    "Learner", "Runs", "Steps", *(f"{name[:-3]} ({score})" for name, score in THRESHOLDS.items())
+)
 for picture in sys.argv[1:] or LEARNERS:
     learner, settings, steps = LEARNERS[picture]
     tasks = list(THRESHOLDS)[: 3 if learner in DISCRETE_ONLY else 5]

@@ -75,11 +75,10 @@ class MLP(_Scaled):
     def _build(self, setting: _Setting) -> core.Basis:
         middle, gain, tail = setting.scaler().T
         return setting.kernels.flattened(
-            np.stack([middle, GAIN * gain / (0.5 - tail), tail], axis=1),
+            np.stack([middle, gain / (0.5 - tail), tail], axis=1),
             setting.observations.categories,
             self.sizes,
             self.activation == "relu",
         )
 
 
-GAIN = 1
