@@ -1,7 +1,7 @@
 """Times the public calls that no other script does, on a small and a large input, on one core.
 
-Each is beside a baseline in NumPy that does the least that the call must do, so a ratio near 1 is
-as good as can be. They have no targets.
+Each is beside a plain NumPy operation of about its size, which checks nothing and often does only
+part of the work. These baselines give a sense of scale, and the ratios to them have no targets.
 """
 
 import copy

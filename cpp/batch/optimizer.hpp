@@ -152,9 +152,7 @@ class Optimizer {
       for (size_t row = 0; row < rows; ++row) sum += change[row * size + i];
       for (size_t row = 0; row < rows; ++row) change[row * size + i] -= sum / T(rows);
     }
-    for (size_t row = unstored; row < rows; ++row) {
-      subject.function.add_to_weights(run, row - unstored, change + row * size);
-    }
+    subject.function.add_to_weights(run, change + unstored * size);
   }
 
   size_t weights_, stride_;

@@ -230,7 +230,8 @@ struct alignas(cache_line) Worker {
   /// The same in T, for the caller to overwrite.
   T* take_gradient() {
     if (pass_) return pass_->sum();
-    rounded_.assign(sum_->total().begin(), sum_->total().end());
+    rounded_.resize(subject.weights());
+    sum_->take(rounded_.data());
     return rounded_.data();
   }
 

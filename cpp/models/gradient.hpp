@@ -63,7 +63,17 @@ class GradientSum {
     return total_;
   }
 
-  void clear() { settle(), std::ranges::fill(total_, 0); }
+  void clear() {
+    settle();
+    if (std::exchange(used_, false)) std::ranges::fill(total_, 0);
+  }
+
+  /// Writes the sum out, and clears it in the same pass.
+  void take(T* __restrict out) {
+    settle();
+    for (double& sum : total_) *out++ = static_cast<T>(std::exchange(sum, 0));
+    used_ = false;
+  }
 
   /// The first `count` lanes are used, and the coefficients of the others must be 0.
   [[gnu::flatten]] void add(const Features<T>& x, size_t count, const V* coefficients) {
@@ -101,6 +111,7 @@ class GradientSum {
         }
       }
     }
+    used_ = true;
     if (++pending_ == 64) settle();
   }
 
@@ -121,6 +132,7 @@ class GradientSum {
 
   BasisShape shape_;
   size_t outputs_, rows_, pending_ = 0;
+  bool used_ = false;
   Unpacker<T> unpacker_;
   Buffer<V> recent_;
   std::vector<double> total_;

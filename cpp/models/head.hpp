@@ -69,9 +69,9 @@ struct Function {
     });
   }
 
-  void add_to_weights(size_t run, size_t row, const T* change) const {
+  void add_to_weights(size_t run, const T* change) const {
     const Head<T>& head = blocks[run / per_block];
-    head.model->add_to_weights(run % per_block, head.first + row, change);
+    head.model->add_to_weights(run % per_block, head.first, rows(), change);
   }
 
   /// From a function of the same kind. Both have weights of their own, as for `transfer`.

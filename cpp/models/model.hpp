@@ -144,8 +144,11 @@ class alignas(cache_line) Model {
     }
   }
 
-  virtual void add_to_weights(size_t run, size_t row, const T* change) {
-    for (size_t i = 0; i < basis->shape.size; ++i) *find(run, row, i).base += change[i];
+  /// To `count` rows of a linear model, from `first` on.
+  virtual void add_to_weights(size_t run, size_t first, size_t count, const T* change) {
+    for (size_t row = first; row < first + count; ++row) {
+      for (size_t i = 0; i < basis->shape.size; ++i) *find(run, row, i).base += *change++;
+    }
   }
 
   virtual void transfer(const Transfer& state) {

@@ -37,10 +37,22 @@ class SparseModel final : public Model<T> {
         folds_left_(traced ? runs * size_ : 0),
         touched_(traced ? runs * (size_ + 1) : 0) {}
 
-  void add_to_weights(size_t run, size_t row, const T* change) override {
-    T* base = find(run, row, 0).base;
-    for (size_t i = 0, size = size_, apart = groups_ * N; i < size; ++i)
-      base[i * apart] += change[i];
+  /// A cell at a time, of which the compiler makes vector code. Rows left out get 0 times another.
+  void add_to_weights(size_t run, size_t first, size_t count, const T* change) override {
+    with_groups([&, size = size_](auto groups) {
+      for (size_t group = first / G; group * G < first + count; ++group) {
+        T* __restrict base = find(run, group * G, 0).base;
+        const T* rows[G];
+        T used[G];
+        unrolled<G>([&](auto g) {
+          const size_t row = group * G + g - first;
+          rows[g] = change + (row < count ? row * size : 0), used[g] = row < count;
+        });
+        for (size_t i = 0; i < size; ++i) {
+          unrolled<G>([&](auto g) { base[i * groups * N + g] += used[g] * rows[g][i]; });
+        }
+      }
+    });
   }
 
   void transfer(const Transfer& state) override {
@@ -166,43 +178,55 @@ class SparseModel final : public Model<T> {
   }
 
   /// base += owed·trace and trace *= scale, for the listed features of the runs that are due.
-  [[gnu::noinline]] void fold(Mask<T> due) {
-    for_each_lane(bits(due), [&](size_t run) {
-      const T scale = at(this->trace_scale_, run);
-      const size_t count = touched_count_[run];
-      Age* folds_left = &folds_left_[run * size_];
-      std::uint32_t* touched = &touched_[run * (size_ + 1)];
-      const Age alive = scale == 0 ? 0 : 0xff;
-      size_t kept = 0;
-      with_groups([&](auto groups) {
-        for (size_t group = 0; group < groups; ++group) {
-          const bool last = group + 1 == groups;
-          Cell* table = cells(&tables_[run * table_size_]) + group;
-          Cell pay{}, keep[2] = {};
-          unrolled<G>([&](auto g) {
-            pay[g()] = at(this->owed_[group * G + g], run);
-            keep[0][g()] = keep[1][g()] = 1, keep[1][G + g] = scale;
-          });
-          for (size_t j = 0; j < count; ++j) {
-            const size_t i = touched[j];
-            const Age left = Age(folds_left[i] - 1) & alive;
-            Cell &cell = table[i * groups], swapped;
-            [&]<size_t... n>(std::index_sequence<n...>) {
-              swapped = __builtin_shufflevector(cell, cell, (n + G) % N...);
-            }(std::make_index_sequence<N>{});
-            cell = cell * keep[left != 0] + swapped * pay;
-            if (last) {
-              folds_left[i] = left;
-              touched[kept] = static_cast<std::uint32_t>(i);
-              kept += left != 0;
-            }
-          }
-        }
-      });
-      touched_count_[run] = kept;
+  [[gnu::noinline, gnu::flatten]] void fold(Mask<T> due) {
+    with_groups([&](auto groups) {
+      for (size_t group = 0; group < groups; ++group) {
+        // Each run's factors as a cell: of the swapped halves, and of the cell itself.
+        std::array<V, N> pays, keeps;
+        unrolled<G>([&](auto g) {
+          pays[g] = this->owed_[group * G + g], pays[G + g] = V(0);
+          keeps[g] = V(1), keeps[G + g] = this->trace_scale_;
+        });
+        pays = interleave(pays), keeps = interleave(keeps);
+        for_each_lane(bits(due), [&](size_t run) {
+          fold(groups, group, run, cells(scalars(pays.data()))[run], cells(scalars(keeps.data()))[run]);
+        });
+      }
     });
     for (size_t k = 0; k < this->shape.outputs; ++k) assign(due, this->owed_[k], V(0));
     assign(due, this->trace_scale_, V(1));
+  }
+
+  void fold(auto groups, size_t group, size_t run, const Cell& factors, const Cell& decays) {
+    const bool last = group + 1 == groups;
+    const size_t count = touched_count_[run];
+    Age* folds_left = &folds_left_[run * size_];
+    std::uint32_t* touched = &touched_[run * (size_ + 1)];
+    Cell* table = cells(&tables_[run * table_size_]) + group;
+    Cell bases{};
+    unrolled<G>([&](auto g) { bases[g()] = 1; });
+    const Cell pay = factors, keep[2] = {bases, decays};
+    const auto settle = [&](size_t i, const Cell& kept) {
+      Cell &cell = table[i * groups], swapped;
+      [&]<size_t... n>(std::index_sequence<n...>) {
+        swapped = __builtin_shufflevector(cell, cell, (n + G) % N...);
+      }(std::make_index_sequence<N>{});
+      cell = cell * kept + swapped * pay;
+    };
+    size_t kept = 0;
+    if (at(this->trace_scale_, run) == 0) {
+      for (size_t j = 0; j < count; ++j) folds_left[touched[j]] = 0, settle(touched[j], bases);
+    } else {
+      for (size_t j = 0; j < count; ++j) {
+        const size_t i = touched[j];
+        const Age left = Age(folds_left[i] - 1);
+        settle(i, keep[left != 0]);
+        if (!last) continue;
+        folds_left[i] = left, touched[kept] = static_cast<std::uint32_t>(i);
+        kept += left != 0;
+      }
+    }
+    if (last) touched_count_[run] = kept;
   }
 
   /// Calls f with the number of cells per feature: a constant where it is 1, as it mostly is.
