@@ -12,7 +12,7 @@ import gymnasium
 import gymnax
 import jax
 import numpy as np
-from harness import compare, comparison_header, main, one_core
+from harness import compare, header, main, one_core, row
 
 SIZES = (1, 64, 4096, 65536)
 CLASSIC = ["CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Acrobot-v1", "Pendulum-v1"]
@@ -65,13 +65,16 @@ def peers(env_id, size, actions):
 
 @one_core()
 def step(targets, arguments):
-    comparison_header("step")
+    header("Environments", *(f"{size:,}" for size in SIZES))
     ratios = {}
-    for env_id, size in itertools.product(CLASSIC + TOY_TEXT, SIZES):
-        envs = eligo.make_vec(env_id, size, threads=1)
-        actions = [envs.action_space.sample() for _ in range(max(8, 1024 // size))]
-        theirs, ours = compare(env_id, size, stepper(envs, actions), peers(env_id, size, actions))
-        ratios[env_id, size] = theirs / ours
+    for env_id in CLASSIC + TOY_TEXT:
+        cells = {}
+        for size in SIZES:
+            envs = eligo.make_vec(env_id, size, threads=1)
+            actions = [envs.action_space.sample() for _ in range(max(8, 1024 // size))]
+            ours = stepper(envs, actions)
+            ratios[env_id, size], cells[size] = compare(ours, peers(env_id, size, actions))
+        row(env_id, *cells.values())
     targets.add("step, worst cell", min(ratios.values()), 3)
     targets.add("step, classic control at 4,096", min(ratios[e, 4096] for e in CLASSIC), 5)
 

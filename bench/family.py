@@ -18,7 +18,7 @@ import eligo
 import gymnasium
 import numpy as np
 from baselines import CART_HIGH, coefficients
-from harness import best_of, compare, comparison_header, header, main, one_core, row
+from harness import best_of, compare, header, main, one_core, row
 
 BOUNDS = {"low": -CART_HIGH, "high": CART_HIGH}
 
@@ -150,7 +150,7 @@ def numpy_policy_gradient(features, theta, batch, gamma):
 
 @one_core()
 def estimator(targets, arguments):
-    comparison_header("policy_gradient")
+    header("`policy_gradient`", "Microseconds")
     waves, ratios = np.float32(np.pi) * coefficients(2).T, []
     for basis, features in (
         (eligo.Identity(), lambda obs: np.column_stack([obs, np.ones_like(obs[:, 0])])),
@@ -165,8 +165,9 @@ def estimator(targets, arguments):
         ours = lambda: eligo.policy_gradient(policy, steps, gamma=0.99)  # noqa: B023, E731
         peer = lambda: numpy_policy_gradient(features, policy.weights, steps, 0.99)  # noqa: B023, E731
         np.testing.assert_allclose(ours(), peer(), atol=0.02)
-        theirs, own = compare(type(basis).__name__, f"{steps.valid.sum():,}", ours, {"NumPy": peer})
-        ratios.append(theirs / own)
+        ratio, cell = compare(ours, {"NumPy": peer})
+        row(f"`{type(basis).__name__}`, {steps.valid.sum():,} steps", cell)
+        ratios.append(ratio)
     targets.add("policy_gradient, worst cell", min(ratios), 10)
 
 
@@ -187,7 +188,7 @@ print(time.perf_counter() - start, int(status.split()[0]) / 2**20)
 
 @one_core()
 def exact(targets, arguments):
-    comparison_header("mdp.gradient")
+    header("`mdp.gradient`", "Microseconds")
     model, mdp = gymnasium.make("Taxi-v4").unwrapped, eligo.FiniteMDP.from_gymnasium("Taxi-v4")
     policy = eligo.SoftmaxPolicy(mdp.observation_space, mdp.action_space, dtype="float64")
     p, r, theta = np.zeros((500, 6, 500)), np.zeros((500, 6)), policy.weights
@@ -207,8 +208,9 @@ def exact(targets, arguments):
         ).T
 
     np.testing.assert_allclose(mdp.gradient(policy, 0.99), dense(), atol=1e-9)
-    theirs, own = compare("Taxi", 500, lambda: mdp.gradient(policy, 0.99), {"NumPy": dense})
-    targets.add("mdp.gradient on Taxi", theirs / own, 2)
+    ratio, cell = compare(lambda: mdp.gradient(policy, 0.99), {"NumPy": dense})
+    row("Taxi", cell)
+    targets.add("mdp.gradient on Taxi", ratio, 2)
     print()
     header("100,000 states: a gradient and policy iteration", "Seconds", "Peak memory, GiB")
     for name, reach in (("Random moves", 100_000), ("A grid", [-316, -1, 1, 316])):

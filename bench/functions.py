@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnasium.spaces import Box, Discrete
-from harness import compare, comparison_header, main, one_core
+from harness import compare, header, main, one_core, row
 
 SIZES = (1, 64, 4096, 65536)
 BOX, STATES, ACTIONS = Box(-1, 1, (4,)), Discrete(500), 3
@@ -152,29 +152,34 @@ def calls(space, basis, features, size):
 
 @one_core()
 def blocks(targets, arguments):
-    comparison_header("Call")
+    sizes = " / ".join(f"{size:,}" for size in SIZES)
+    header(f"Ratios for {sizes} observations", "`probs`", "`sample`", "`gradient`", "`value`")
     ratios = {}
-    for (name, case), size in itertools.product(BASES.items(), SIZES):
-        for call, (ours, numpy, jitted) in calls(*case, size).items():
-            if call != "sample" and size <= 64:
-                np.testing.assert_allclose(ours(), numpy(), atol=1e-3)
-                np.testing.assert_allclose(ours(), jitted(), atol=1e-3)
-            theirs, own = compare(f"{call}, {name}", size, ours, {"NumPy": numpy, "JAX": jitted})
-            ratios.setdefault(call, []).append(theirs / own)
+    for name, case in BASES.items():
+        for size in SIZES:
+            for call, (ours, numpy, jitted) in calls(*case, size).items():
+                if call != "sample" and size <= 64:
+                    np.testing.assert_allclose(ours(), numpy(), atol=1e-3)
+                    np.testing.assert_allclose(ours(), jitted(), atol=1e-3)
+                ratio = compare(ours, {"NumPy": numpy, "JAX": jitted})[0]
+                ratios.setdefault(call, []).append(ratio)
+        latest = (each[-len(SIZES) :] for each in ratios.values())
+        row(f"`{name}`", *(" / ".join(f"{ratio:.1f}" for ratio in each) for each in latest))
     for call, each in ratios.items():
         targets.add_cells(call, each, 3, 3)
 
 
 @one_core()
 def predict(targets, arguments):
-    comparison_header("predict")
+    header("`predict` of one observation", "Microseconds")
     ratios, rng = [], np.random.default_rng(0)
     for name, (space, basis, features) in BASES.items():
         agent = eligo.ActorCritic("Taxi-v4" if space is STATES else "CartPole-v1", features=basis)
         obs, theta, sample = space.sample(), agent.actor.weights.T.copy(), peer(np, features)[1]
         peers = {"NumPy": lambda: sample(theta, np.asarray(obs)[None], rng.random(1))[0]}  # noqa: B023
-        theirs, own = compare(name, 1, lambda: agent.predict(obs), peers)  # noqa: B023
-        ratios.append(theirs / own)
+        ratio, cell = compare(lambda: agent.predict(obs), peers)  # noqa: B023
+        row(f"`{name}`", cell)
+        ratios.append(ratio)
     targets.add("predict, worst cell", min(ratios), 3)
 
 

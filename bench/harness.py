@@ -12,6 +12,8 @@ from pathlib import Path
 
 import eligo._simd
 
+TARGETS_HEADER = "| Work | Measured | Target | |\n| --- | --- | --- | --- |"
+
 
 @contextlib.contextmanager
 def one_core():
@@ -63,7 +65,7 @@ class Targets:
         self.add(f"{name}, geometric mean", statistics.geometric_mean(ratios), mean)
 
     def report(self):
-        header("Work", "Measured", "Target", "")
+        print(TARGETS_HEADER)
         for name, ratio, target in self.results:
             row(name, f"{ratio:,.2f}×", f"{target:,}×", "met" if ratio >= target else "SHORT")
         return int(any(ratio < target for _, ratio, target in self.results))
@@ -77,23 +79,15 @@ def seconds_per_call(call, budget=0.12):
     return min(timeit.repeat(call, number=count, repeat=6 if once < budget else 2)) / count
 
 
-def compare(name, size, ours, peers):
-    """Prints microseconds per call, and returns the fastest peer's seconds and ours."""
+def compare(ours, peers):
+    """The ratio to the fastest peer, and a cell that shows it after our microseconds per call."""
     times = {peer: seconds_per_call(call) for peer, call in peers.items()}
     fastest, own = min(times, key=times.get), seconds_per_call(ours)
-    row(
-        name,
-        size,
-        f"{own * 1e6:.3g}",
-        f"{times[fastest] * 1e6:.3g}",
-        fastest,
-        f"{times[fastest] / own:.1f}×",
-    )
-    return times[fastest], own
+    return times[fastest] / own, f"{figure(own * 1e6)} ({times[fastest] / own:.1f}×, {fastest})"
 
 
-def comparison_header(work):
-    header(work, "Size", "eligo, µs", "Fastest peer, µs", "Peer", "Ratio")
+def figure(number):
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 
 
 def main(description, parts, **options):

@@ -3,7 +3,6 @@
 import statistics
 import subprocess
 import tempfile
-from functools import cache
 from pathlib import Path
 
 import baselines
@@ -13,9 +12,9 @@ from eligo import _simd
 from harness import best_of, header, main, one_core, row
 
 
-@cache
 def fma_peak():
-    """Multiply-adds per second, with vectors as wide as eligo's."""
+    """Multiply-adds per second, with vectors as wide as eligo's. The clock of a shared
+    machine drifts, so it is measured anew beside each timing."""
     source, size = Path(__file__).with_name("fma_peak.cpp"), 4 * _simd.core.float32.lanes
     with tempfile.TemporaryDirectory() as folder:
         flags = ["-O2", "-march=native", "-ffp-contract=fast", f"-DBYTES={size}"]
@@ -60,23 +59,33 @@ def sb3(targets, arguments):
     for envs in (1, peers.ENVS):
         own, cell = timed(our_ppo(64, 64, None, steps, envs), steps, 5)
         peer, theirs = timed(peers.sb3_ppo(envs, steps), steps)
-        row(f"{envs} environments", cell, theirs, f"{own / peer:.0f}×")
-        targets.add(f"PPO with {envs} environments against Stable-Baselines3", own / peer, 80)
+        row(f"num_envs={envs}", cell, theirs, f"{own / peer:.0f}×")
+        targets.add(f"PPO with num_envs={envs}, against Stable-Baselines3", own / peer, 80)
 
 
 @one_core()
 def rejax(targets, arguments):
-    print(f"The core's peak is {fma_peak() / 1e9:.0f} billion multiply-adds a second.\n")
-    header("PPO", "Runs", "eligo", "rejax", "Ratio", "eligo's share of peak", "rejax's")
+    header(
+        "PPO", "Runs", "eligo", "rejax", "Ratio", "Peak, 10⁹ a second", "eligo's share", "rejax's"
+    )
     for size in (64, 128, 256):
         work = peers.EPOCHS * (sum(multiply_adds(size, 2)) + sum(multiply_adds(size, 1)))
         for runs in (1, 16):
-            steps = (16 if runs == 1 else 4) * peers.BATCH
+            steps = (16 if runs == 1 else 6) * peers.BATCH
             own, cell = timed(our_ppo(size, 64, runs, steps), runs * steps, 3)
+            peak = fma_peak()
             peer, theirs = timed(peers.rejax_ppo(size, 64, runs, steps), runs * steps, 2)
-            shares = [speed * work / fma_peak() for speed in (own, peer)]
+            shares = [speed * work / peak for speed in (own, peer)]
             name = f"{size} × {size}"
-            row(name, runs, cell, theirs, f"{own / peer:.1f}×", *(f"{s:.0%}" for s in shares))
+            row(
+                name,
+                runs,
+                cell,
+                theirs,
+                f"{own / peer:.1f}×",
+                f"{peak / 1e9:.0f}",
+                *(f"{s:.0%}" for s in shares),
+            )
             if shares[1] > 0.35:
                 targets.add(f"PPO, {name}, {runs} runs, against the peak", shares[0], 0.7)
             else:

@@ -1,6 +1,6 @@
 """Times the online learners beside the same updates in Numba and JAX, and PPO's time to solve.
 
-Usage: python bench/online.py [threads] [actor-critic] [corridor] [solve] [--no-jax]
+Usage: python bench/online.py [actor-critic] [corridor] [solve] [--no-jax]
 
 eligo's times include making the learner. The peers' leave out compilation.
 """
@@ -20,18 +20,18 @@ RUNS = (1, 30, 50, 128)
 STEPS, STEPS_OF_ONE_RUN = 40_000, 400_000
 
 
-def cartpole(order, runs, steps, threads=1):
+def cartpole(order, runs, steps):
     size, high = (order + 1) ** 4, baselines.CART_HIGH
     features = eligo.Fourier(order, low=-high, high=high)
     settings = {"lam": 0.8, "actor_lr": 0.016 / size, "critic_lr": 0.08 / size}
-    return job("CartPole-v1", steps, features=features, runs=runs, threads=threads, **settings)
+    return job("CartPole-v1", steps, features=features, runs=runs, threads=1, **settings)
 
 
-def mountain(tilings, runs, steps, threads=1):
+def mountain(tilings, runs, steps):
     features = eligo.Tiles(tilings, 8, low=[-1.2, -0.07], high=[0.6, 0.07])
     settings = {"gamma": 1, "lam": 0.9, "actor_lr": 0.01 / tilings, "critic_lr": 0.1 / tilings}
     settings["env_kwargs"] = {"max_episode_steps": 1000}
-    return job("MountainCar-v0", steps, features=features, runs=runs, threads=threads, **settings)
+    return job("MountainCar-v0", steps, features=features, runs=runs, threads=1, **settings)
 
 
 def job(env, steps, **settings):
@@ -115,19 +115,6 @@ def corridor(targets, arguments):
     targets.add("Figure 13.1", sides["Numba"][0] / sides["eligo"][0], 2)
 
 
-def threads(targets, arguments):
-    header("64 runs, million steps per second", "One thread", "Two threads", "Ratio")
-    steps, ratios = 200_000, []
-    for name, make, size in (
-        ("CartPole, 81 Fourier features", cartpole, 2),
-        ("MountainCar, 16 tilings", mountain, 16),
-    ):
-        one, two = (best_of(5, make(size, 64, steps, count))[0] for count in (1, 2))
-        ratios.append(one / two)
-        row(name, *(f"{64 * steps / t / 1e6:.1f}" for t in (one, two)), f"{one / two:.2f}×")
-    targets.add("Two threads against one, worst cell", min(ratios), 1.8)
-
-
 @one_core()
 def solve(targets, arguments):
     """Until the last 100 training episodes of CartPole average 475, construction included."""
@@ -180,5 +167,5 @@ def solve(targets, arguments):
 
 
 if __name__ == "__main__":
-    parts = {"threads": threads, "actor-critic": actor_critic, "corridor": corridor, "solve": solve}
+    parts = {"actor-critic": actor_critic, "corridor": corridor, "solve": solve}
     main(__doc__, parts, no_jax="leave out JAX, which takes most of the time")

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numba
 import numpy as np
-from harness import header, main, one_core, row, seconds_per_call
+from harness import figure, header, main, one_core, row, seconds_per_call
 
 SHAPES = [
     (128, 1),
@@ -147,11 +147,13 @@ def finished(function, *arrays):
 
 @one_core()
 def returns(targets, arguments):
-    header("Function", "Shape", "eligo, µs", "Numba, µs", "JAX, µs", "Copy, µs", "Ratio", "")
+    names = ("discounted_returns", "td_errors", "n_step_returns", "lambda_returns", "gae")
+    header("Steps × columns", *(f"`{name}`" for name in names))
     margins, rng = [], np.random.default_rng(0)
     for shape in SHAPES:
         arrays = [rng.standard_normal(shape, f32) for _ in range(3)]
         arrays += [rng.random(shape) < 0.01 for _ in range(2)]
+        cells = {}
         on_device = [jnp.asarray(array) for array in arrays]
         for name, (ours, loop, scan, size) in sides(*arrays).items():
             scan = partial(finished, jax.jit(scan), *on_device)
@@ -161,9 +163,9 @@ def returns(targets, arguments):
             own, *peers, copying = map(seconds_per_call, (ours, loop, scan, copy))
             needed = min(peers) if min(peers) < 10e-6 else max(min(peers) / 2, copying / 0.8)
             margins.append(needed / own)
-            times = [f"{seconds * 1e6:.3g}" for seconds in (own, *peers, copying)]
-            verdict = "met" if own <= needed else "SHORT"
-            row(name, "{} × {}".format(*shape), *times, f"{min(peers) / own:.1f}×", verdict)
+            verdict = "" if own <= needed else ", short"
+            cells[name] = f"{figure(own * 1e6)} ({min(peers) / own:.1f}×{verdict})"
+        row("{} × {}".format(*shape), *(cells[name] for name in names))
     targets.add("Returns, worst cell against its own target", min(margins), 1)
 
 

@@ -157,7 +157,7 @@ GROWTH = """
 import resource, time, eligo
 before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 start = time.perf_counter()
-agent = eligo.ActorCritic({task!r}, features=eligo.{features}, runs={runs}, threads=1, seed=0, **{more})
+agent = eligo.ActorCritic({task!r}, features=eligo.{features}, runs={runs}, threads=1, **{more})
 history = agent.learn({steps})
 seconds, kilobytes = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 assert history.curve().shape == ({runs}, 100) and history.steps[0] == {steps}
@@ -173,9 +173,13 @@ def growth(targets, arguments):
         "features": "Tiles(16, 4)",
         "runs": 32,
         "steps": 300_000,
-        "more": {},
+        "more": {"seed": 0},
     }
-    short = {"runs": 1, "features": "Identity()", "more": {"env_kwargs": {"max_episode_steps": 5}}}
+    short = {
+        "runs": 1,
+        "features": "Identity()",
+        "more": {"seed": 0, "env_kwargs": {"max_episode_steps": 5}},
+    }
     cases = {
         "32 runs of 300,000 steps, 16 tilings": {},
         "10 times the runs": {"runs": 320},
@@ -207,7 +211,8 @@ def start_up(targets, arguments):
         call = partial(subprocess.run, [sys.executable, *words], check=True, capture_output=True)
         return best_of(2 if arguments.quick else 5, call)[0]
 
-    timer = "import numpy, gymnasium, time; t = time.perf_counter(); import eligo; print(time.perf_counter() - t)"
+    timer = "import numpy, gymnasium, time; t = time.perf_counter(); "
+    timer += "import eligo; print(time.perf_counter() - t)"
     added = min(float(subprocess.check_output([sys.executable, "-c", timer])) for _ in range(5))
     header("Command", "Seconds")
     row("Python, importing NumPy and Gymnasium", f"{seconds('-c', 'import numpy, gymnasium'):.2f}")

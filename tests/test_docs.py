@@ -49,7 +49,8 @@ def test_a_pages_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda s: s.name)
-def test_an_example_runs_and_draws_its_picture(script, capsys):
+def test_an_example_runs_and_draws_its_picture(script, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", [script.name, "2048"])  # the steps of one that takes long
     runpy.run_path(str(script))
     shown = capsys.readouterr().out
     if script.stem == "reinforce_from_parts":
