@@ -39,6 +39,7 @@ class Fit {
     if (settings_.normalise)
       shift_ = T(mean_), gain_ = variance_ > 0 ? T(1 / std::sqrt(variance_)) : 0;
     if (!settings_.clip.empty()) clip_ = T(settings_.clip[run_](static_cast<double>(state.steps)));
+    const bool paced = worker.policy && worker.subject.function.network();
     std::vector<size_t> order;
 
     for (size_t epoch = settings_.first_epoch; epoch < settings_.last_epoch && !state.diverged;
@@ -58,7 +59,7 @@ class Fit {
         }
         const Scales scales{sums.squared_norm / rows,
                             worker.policy ? 1 : std::sqrt(sums.loss / rows),
-                            worker.policy ? 1 : mean_ * mean_ + variance_, 1 / std::sqrt(parts)};
+                            worker.policy ? 1 : mean_ * mean_ + variance_, (paced ? sums.leeway / rows : 1) / std::sqrt(parts)};
         optimizer.step(worker.subject, run_, gradient, weight / rows, scales);
         all.loss += sums.loss / count, all.other += sums.other / count;
       }
@@ -73,7 +74,7 @@ class Fit {
  private:
   /// For a policy, `other` is the entropy. For a value, it is the error, and `loss` its square.
   struct Sums {
-    double loss = 0, other = 0, squared_norm = 0;
+    double loss = 0, other = 0, squared_norm = 0, leeway = 0;
     bool sound = true;
   };
 
@@ -82,7 +83,7 @@ class Fit {
     const Matrix old = batch_.log_probabilities.select(count, chosen);
     const Matrix through = settings_.through.select(count, chosen);
     const T beta = settings_.entropy.data ? T(settings_.entropy(run_, 0, 0)) : 0;
-    V loss(0), other(0), squared_norm(0);
+    V loss(0), other(0), squared_norm(0), leeway(0);
     bool sound = true;
     worker.clear_gradient();
     worker.visit(batch_.rows.select(count, chosen), run_, 0, count, [&] {
@@ -96,6 +97,7 @@ class Fit {
         loss = fma(error, error, loss), other += error;
         return;
       }
+      leeway += only(used, worker.policy->leeway());
       const V advantage = (target - shift_) * gain_;
       const V log_probability = worker.policy->log_probability(worker.action.data());
       V scale = advantage, objective = advantage * log_probability, trusted(gain_);
@@ -115,7 +117,7 @@ class Fit {
       }
       worker.accumulate(coefficients);
     });
-    return {reduce_add(loss), reduce_add(other), reduce_add(squared_norm), sound};
+    return {reduce_add(loss), reduce_add(other), reduce_add(squared_norm), reduce_add(leeway), sound};
   }
 
   double episodes() const {

@@ -19,7 +19,7 @@ struct Scales {
   double squared_norm;    ///< The mean ‖x‖².
   double error;           ///< In a fit, the root mean square error; in an ascent, 1.
   double squared_target;  ///< In a fit, the mean square of the targets; in an ascent, 1.
-  double share = 1;       ///< Less where the batch is cut into many noisy steps.
+  double share = 1;       ///< Less for many noisy steps, and for a narrow Gaussian.
 };
 
 /// Adam (Kingma and Ba, 2015) or plain gradient steps, for the weights of every run of a function.

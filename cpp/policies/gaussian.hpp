@@ -16,6 +16,7 @@ class Gaussian final : public Policy<T> {
   // A guided policy takes these shares of the natural gradient, for noise within this bound. It is
   // pulled back to a σ between 0.2 and 1.2, and to a μ within reach of a bounded part's range.
   static constexpr T mean_share = T(0.5), sigma_share = T(0.05), most_noise = 5, most_mean = 3;
+  static constexpr T narrow_sigma = T(0.25);
   static constexpr T least_log_sigma = T(-1.6094379124341003),
                      most_log_sigma = T(0.1823215567939546);
 
@@ -80,6 +81,13 @@ class Gaussian final : public Policy<T> {
   }
 
   V entropy() const override { return log_normaliser() + T(size()) / 2; }
+
+  /// A narrow Gaussian is changed past recognition by a step of the usual size.
+  V leeway() const override {
+    V least(1);
+    for (size_t i = 0; i < size(); ++i) least = min(least, parts_[i].sigma * (1 / narrow_sigma));
+    return least;
+  }
 
   void parameters(V* out) const override {
     for (size_t i = 0; i < size(); ++i) {

@@ -62,6 +62,8 @@ class alignas(cache_line) Policy {
 
   virtual V log_probability(const V* action) const = 0;
   virtual V entropy() const = 0;
+  /// How far the outputs may move, relative to the usual, for the same change in the distribution.
+  virtual V leeway() const { return V(1); }
   /// One vector per row of weights: the probabilities, or the means and then the deviations.
   virtual void parameters(V* out) const = 0;
 
