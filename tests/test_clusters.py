@@ -12,6 +12,7 @@ import eligo
 import gymnasium
 import numpy as np
 import pytest
+from subjects import bits, learn_more, walk
 
 pytestmark = pytest.mark.processes
 
@@ -58,6 +59,21 @@ def test_the_numbers_are_the_same_as_on_threads(executor):
 def test_a_model_travels(executor):
     mdp = eligo.FiniteMDP.from_gymnasium("FrozenLake-v1")
     assert_same_as_here(executor, eligo.Reinforce, mdp, {"gamma": [0.9, 1]})
+
+
+@pytest.mark.parametrize("learner", [eligo.QLearning, eligo.PPO])
+def test_a_compiled_environment_travels(executor, learner):
+    grid = {"gamma": [0.5, 0.9], "env_kwargs": [{"goal": 3}, {"goal": 5}]}
+    small = {"batch_steps": 8, "epochs": 1} if learner is eligo.PPO else {}
+    result = assert_same_as_here(executor, learner, walk(), grid, masked=True, steps=300, **small)
+    assert (result.means[:, 0] > result.means[:, 1]).all()
+
+
+def test_a_learner_goes_on_in_another_process(executor):
+    agent = eligo.Sarsa(walk(), masked=True, runs=2, seed=0)
+    agent.learn(337)
+    there = executor.submit(learn_more, agent).result()
+    assert bits(there) == bits(learn_more(agent))
 
 
 def test_a_lambda_and_a_local_class_travel(executor):

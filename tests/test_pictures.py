@@ -1,7 +1,8 @@
 import eligo
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete
+import subjects
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from matplotlib.figure import Figure
 
 
@@ -169,3 +170,81 @@ def test_what_cannot_be_drawn_is_refused(ax):
         eligo.plot_policy(unbounded.critic, ax)
     with pytest.raises(TypeError, match="with a critic"):
         eligo.plot_values(eligo.Reinforce("CartPole-v1", baseline=None), ax)
+
+
+@pytest.mark.parametrize("name", ["ppo", "q-prop", "dqn", "hashed"])
+def test_every_kind_of_learner_is_drawn_from_its_own_run(name):
+    agent, (left, right) = subjects.trained(name), Figure().subplots(1, 2)
+    at = np.full(agent.observation_space.shape, 0.25)
+    where = {"run": 2, "at": at, "low": -0.5, "high": 0.25, "points": 4}
+    values = agent.critic(at)[2]
+    assert drawn(eligo.plot_values(agent, left, **where))[3, 3] == pytest.approx(values.max(), 1e-4)
+    expected = agent.actor.mean(at)[2, 0] if name == "q-prop" else agent.actor.probs(at)[2, 0]
+    assert drawn(eligo.plot_policy(agent, right, action=0, **where))[3, 3] == pytest.approx(
+        expected, 1e-4
+    )
+
+
+def test_a_masked_learner_is_never_shown_taking_a_forbidden_action():
+    agent, axes = eligo.QLearning("Taxi-v4", masked=True), Figure().subplots(1, 3)
+    agent.critic.weights = [[1], [2], [3], [4], [5], [6]]
+    # The passenger waits at the top left, where the taxi can pick up (4) but not go west (3).
+    where = {"grid": [[1, 21]]}
+    assert drawn(eligo.plot_policy(agent, axes[0], **where)).tolist() == [[4, 3]]
+    assert drawn(eligo.plot_values(agent, axes[1], **where)).tolist() == [[5, 4]]
+    np.testing.assert_equal(
+        drawn(eligo.plot_values(agent, axes[2], action=4, **where)), [[5, np.nan]]
+    )
+
+
+def test_masks_that_are_not_known_must_be_given(ax):
+    agent = eligo.Sarsa(subjects.walk(), masked=True, epsilon=0)
+    agent.critic.weights = [[3], [2], [1]]
+    with pytest.raises(ValueError, match="needs mask="):
+        eligo.plot_policy(agent, ax)
+    eligo.plot_policy(agent, ax, action=0, mask=lambda state: [state > 0, True, True])
+    eligo.plot_values(agent, ax, mask=True)
+    assert [line.get_ydata().tolist() for line in ax.lines] == [[0, 1, 1, 1, 1, 1], [3] * 6]
+
+
+def test_discrete_inputs_are_drawn_at_their_values(ax):
+    value = eligo.ValueFunction(MultiDiscrete([2, 3, 4], start=[5, 0, 0]), eligo.OneHot())
+    value.weights = np.arange(24)
+    eligo.plot_values(value, ax, inputs=(1, 0))
+    assert drawn(ax).tolist() == [[1, 5, 9], [13, 17, 21]]
+    assert ax.images[0].get_extent() == [-0.5, 2.5, 4.5, 6.5]
+
+
+def test_a_nested_observation_names_its_inputs_and_can_give_the_rest(ax):
+    value = eligo.ValueFunction(Dict(a=Discrete(2), b=Box(0, 1, (2,))), eligo.Identity())
+    value.weights = [0, 10, 1, 100, 0]
+    eligo.plot_values(value, ax, at={"a": 0, "b": [0, 0.5]}, points=3)
+    assert drawn(ax).tolist() == [[50, 60], [50.5, 60.5], [51, 61]]
+    assert labels(ax) == ("obs['a']", "obs['b'][0]")
+
+
+def test_an_action_of_several_parts_is_drawn_by_part_and_valued_whole(ax):
+    spaces = Discrete(2), MultiDiscrete([2, 3], start=[0, 4]), eligo.Constant()
+    policy, q = eligo.SoftmaxPolicy(*spaces), eligo.ActionValues(*spaces)
+    policy.weights, q.weights = np.log([[1], [1], [1], [2], [5]]), [[1], [2], [10], [30], [20]]
+    eligo.plot_policy(policy, ax, part=1, action=6)
+    assert ax.get_ylabel() == "Probability of action 6, part 1"
+    eligo.plot_values(q, ax), eligo.plot_values(q, ax, action=[0, 6])
+    assert [line.get_ydata()[0] for line in ax.lines] == pytest.approx([5 / 8, 32, 21])
+
+
+def test_values_of_continuous_actions_need_an_action(ax):
+    q = eligo.ActionValues(Discrete(2), Box(-1, 1, (1,)), eligo.Constant())
+    q.weights = [[1], [2], [4]]
+    with pytest.raises(ValueError, match="need action="):
+        eligo.plot_values(q, ax)
+    assert eligo.plot_values(q, ax, action=0.5).lines[0].get_ydata().tolist() == [3, 3]
+
+
+def test_a_greedy_policy_and_a_loaded_learner_are_drawn(tmp_path):
+    agent, axes = eligo.Sarsa("FrozenLake-v1"), Figure().subplots(1, 2)
+    agent.critic.weights = np.eye(4)[:, np.arange(16) % 4]
+    agent.save(tmp_path / "agent")
+    eligo.plot_policy(eligo.load(tmp_path / "agent"), axes[0])
+    eligo.plot_policy(eligo.GreedyPolicy(agent.critic), axes[1], grid=(4, 4))
+    assert drawn(axes[0]).tolist() == drawn(axes[1]).tolist() == [[0, 1, 2, 3]] * 4

@@ -11,6 +11,7 @@ import eligo
 import gymnasium
 import numpy as np
 import pytest
+import subjects
 from eligo import _parts
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -286,3 +287,37 @@ def test_importing_eligo_loads_no_extras():
     code = "import eligo, sys; print(*{name.split('.')[0] for name in sys.modules})"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"matplotlib", "dask", "distributed", "scipy", "tqdm"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("name", "grid"),
+    [
+        ("ppo", {"clip": [0.1, subjects.FALLING], "gamma": [0.9, 0.99], "actor_lr": [None, 0.01]}),
+        ("q-prop", {"target_rate": [0.1, 0.7], "gamma": [0.9, 0.99], "clip": [None, 0.1]}),
+        ("dqn", {"lr": [None, 0.01, 0.1], "epsilon": [0.1, subjects.FALLING], "n_step": [1, 3]}),
+        ("masked", {"epsilon": [0, 0.5], "lr": [0.1, 0.3], "expected": [False, True]}),
+        ("q-learning", {"temperature": [0.1, 1], "features": [eligo.OneHot(), eligo.MLP(4)]}),
+        ("compiled", {"lr": [0.01, 0.1], "max_grad_norm": [0.1, 1]}),
+    ],
+)
+def test_each_cell_of_every_kind_of_learner_is_that_learner_alone(name, grid):
+    learner, env, settings = (subjects.LEARNERS | subjects.VARIANTS)[name]
+    shared = {key: value for key, value in settings.items() if key not in grid} | {
+        "runs": 2,
+        "seed": 1,
+    }
+    result = eligo.sweep(learner, env, grid, steps=600, **shared)
+    for place in np.ndindex(result.means.shape):
+        cell = {key: values[at] for (key, values), at in zip(grid.items(), place, strict=True)}
+        curves = learner(env, **shared, **cell).learn(600).curve()
+        assert result.scores[place].tolist() == curves.mean(axis=1).tolist()
+
+
+def test_a_sweep_takes_nested_observations_and_actions_of_several_parts():
+    def env():
+        return subjects.Sampled(subjects.NESTED, gymnasium.spaces.MultiDiscrete([2, 3]))
+
+    shared = {"features": subjects.NET, "runs": 2, "seed": 0}
+    result = eligo.sweep(eligo.ActorCritic, env, {"lam": [0, 1]}, steps=60, **shared)
+    alone = eligo.ActorCritic(env, lam=1, **shared).learn(60)
+    assert result.scores[1].tolist() == alone.curve().mean(axis=1).tolist()

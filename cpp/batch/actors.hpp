@@ -53,13 +53,18 @@ class Actors : public Runs {
     const Transfer state(fields, direction, 0);
     Record& record = records_.at(run);
     state.number("key", record.key.value);
-    state.number("steps", record.steps);
+    state.count("steps", record.steps);
     state.number("spare", record.spare);
+    // It is below 0 where a round that an exception broke off went past the goal.
+    const auto round = static_cast<int64_t>(environments());
+    state.require(record.spare < round && record.spare >= -std::min(round, record.steps), "spare");
     state.number("diverged", record.diverged);
     record.log.transfer(state.within("log"));
     transfer_own(run, fields, direction);
   }
 
+  /// Those that a run steps together.
+  virtual size_t environments() const { return 1; }
   /// The numbers in a row of observations, masks included.
   size_t observation_size() const { return task_->shape.observation_size; }
 

@@ -20,7 +20,6 @@ class Collector : public Actors<T> {
  public:
   using Actors<T>::Actors;
 
-  virtual size_t environments() const { return 1; }
   /// The rows of the run's batch if it is full, and otherwise 0.
   virtual size_t rows(size_t run) const = 0;
   /// Writes out a full batch, and begins the next. Returns whether it has whole episodes only.

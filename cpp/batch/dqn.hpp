@@ -151,6 +151,7 @@ class Dqn final : public Actors<T> {
     const Transfer state(fields, direction, 0);
     Run& run = *runs_[index];
     run.rollout.transfer(state.within("rollout"));
+    state.require(run.rollout.steps(0) == this->records_[index].steps, "steps");
     run.random.transfer(state);
     run.replay.transfer(state.within("replay"));
     optimizer_->transfer(index, state.within("optimizer"));

@@ -145,7 +145,8 @@ class EpisodeCollector final : public Collector<T> {
       run.into_next += taken, record.steps += static_cast<int64_t>(taken);
       if (!episode.finished() || run.into_next < episode.length) return taken < left;
       record.log.add(episode.total, static_cast<int64_t>(episode.length));
-      ++run.counted, run.rows += std::exchange(run.into_next, 0);
+      // After loading on another instruction set, the episode may be shorter than `into_next`.
+      ++run.counted, run.rows += episode.length, run.into_next = 0;
     }
     return false;
   }
@@ -236,18 +237,19 @@ class EpisodeCollector final : public Collector<T> {
     state.sequence("episode_steps", steps);
     state.sequence("episode_endings", endings);
     state.number("batch", run.batch);
-    state.number("into_next", into_next);
+    state.count("into_next", into_next);
     if (!state.loading()) return;
     run.episodes.clear(), run.rows = 0;
     auto from = steps.begin();
     for (const auto ending : endings) {
       const size_t length = static_cast<size_t>(ending) / 4, size = length * stride_ + inputs_;
-      if (length == 0 || length > steps.size() || size > static_cast<size_t>(steps.end() - from))
-        state.refuse("episode_endings");
+      const auto left = static_cast<size_t>(steps.end() - from);
+      state.require(length > 0 && length <= left && size <= left && ending % 4, "episode_endings");
       run.episodes.push_back(
           {{from, from + size}, length, 0, (ending & 2) != 0, (ending & 1) != 0});
       from += size, run.rows += length;
     }
+    state.require(from == steps.end(), "episode_steps");
     run.counted = endings.size();
     drop_unfinished(run);
     run.into_next = into_next;

@@ -88,15 +88,14 @@ class Optimizer {
   }
 
   void transfer(size_t run, const Transfer& state) {
-    state.number("updates", runs.at(run).updates);
-    state.number("steps", runs[run].steps);
-    state.number("epochs", runs[run].epochs);
+    state.count("updates", runs.at(run).updates);
+    state.count("steps", runs[run].steps);
+    state.count("epochs", runs[run].epochs);
     state.number("mean_squared_length", runs[run].mean_squared_length);
     state.number("mean_squared_target", runs[run].mean_squared_target);
     state.number("diverged", runs[run].diverged);
-    state.items("moments", settings.adam ? 2 * weights_ : 0, [&](size_t i) -> T& {
-      return moments_[(run * 2 + i / weights_) * stride_ + i % weights_];
-    });
+    for (size_t moment = 0; settings.adam && moment < 2; ++moment)
+      state.array("moments", &moments_[(run * 2 + moment) * stride_], weights_, 2);
   }
 
   const OptimizerSettings settings;

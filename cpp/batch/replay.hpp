@@ -62,9 +62,9 @@ class Replay {
   }
 
   void transfer(const Transfer& state) {
-    state.number("added", added_);
-    state.items("steps", count() * stride_, [&](size_t i) -> T& { return steps_[i]; });
-    state.items("endings", count(), [&](size_t i) -> std::uint8_t& { return endings_[i]; });
+    state.count("added", added_);
+    state.array("steps", steps_.data(), count() * stride_);
+    state.array("endings", endings_.data(), count());
   }
 
  private:

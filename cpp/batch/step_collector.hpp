@@ -147,23 +147,31 @@ class StepCollector final : public Collector<T> {
     Run& run = runs_[index];
     const Transfer state(fields, direction, 0);
     for (size_t env = 0; env < environments_; ++env) {
-      const Transfer own(fields, direction, env % copies_, "env." + std::to_string(env) + ".");
+      const Transfer own(fields, direction, env % copies_, "env.");
       Group& group = run.groups[env / copies_];
       group.rollout.transfer(own.within("rollout"));
       group.rollout.allow(env % copies_, unlimited, false);
       group.random.transfer(own);
     }
-    state.number("rows", run.rows);
-    state.items("start_steps", environments_,
-                [&](size_t i) -> auto& { return run.start_steps[i]; });
-    if (run.rows > run.rewards.size() || run.rows % environments_ % copies_) state.refuse("rows");
+    for (int64_t& steps : run.start_steps) state.count("start_steps", steps);
+    state.count("rows", run.rows);
+    state.require(run.rows <= run.rewards.size(), "rows");
     const auto column = [&](const char* name, auto& numbers, size_t each) {
-      state.items(name, run.rows * each, [&](size_t i) -> auto& { return numbers[i]; });
+      state.array(name, numbers.data(), run.rows * each);
     };
     column("obs", run.observations, inputs_), column("next_obs", run.next_observations, inputs_);
     column("actions", run.actions, parts_), column("rewards", run.rewards, 1);
     column("log_probs", run.log_probabilities, 1);
     column("terminated", run.terminated, 1), column("truncated", run.truncated, 1);
+    if (!state.loading()) return;
+    for (size_t row = 0; row < run.rows; ++row)
+      state.require((run.terminated[row] | run.truncated[row]) <= 1, "terminated");
+    // A round that was broken off under narrower lanes may end within a group. Those steps are
+    // dropped, and their episodes cut.
+    while (run.rows % environments_ % copies_) {
+      if (--run.rows < environments_) continue;
+      run.truncated[run.rows - environments_] |= !run.terminated[run.rows - environments_];
+    }
   }
 
   size_t environments_, inputs_, parts_, copies_;

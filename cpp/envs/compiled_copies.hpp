@@ -145,10 +145,9 @@ class CompiledCopies {
     double* state = frame(saved.lane()).state;
     Generator::Words words = head.random.words();
     int64_t steps = head.steps;
-    saved.items("random", words.size(), [&](size_t i) -> auto& { return words[i]; });
-    saved.number("steps", steps);
-    if (steps < 0 || steps > unlimited / 2) saved.refuse("steps");
-    saved.items("state", task_->state_size, [&](size_t i) -> auto& { return state[i]; });
+    saved.array("random", words.data(), words.size());
+    saved.count("steps", steps);
+    saved.array("state", state, task_->state_size);
     if (saved.loading()) head = {Generator(words), steps};
   }
 

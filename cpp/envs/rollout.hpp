@@ -114,16 +114,19 @@ class Rollout {
   void transfer(const Transfer& state) {
     const size_t lane = state.lane();
     int64_t taken = steps(lane);
-    state.number("steps", taken);
+    state.count("steps", taken);
     counts_[lane].checkpoint = taken;
     at(countdown_, lane) = 0;
-    state.number("episode_start", counts_[lane].episode_start);
+    state.count("episode_start", counts_[lane].episode_start);
+    state.require(counts_[lane].episode_start <= taken, "episode_start");
     state.number("return", returns_[lane]);
     state.flag("between_episodes", between_);
     state.lanes("observation", observation_.data(), observation_.size());
     environment_->transfer(state.within("environment"));
-    // No state holds what an environment written in Python remembers.
-    if (state.loading() && !shape().native) abandon(lane);
+    // No state holds what an environment written in Python remembers. An episode that is past the
+    // time limit, which was then another, could take no further step.
+    const bool over = (between_ & bit(lane)) || episode_steps(lane) >= shape().time_limit;
+    if (state.loading() && (over || !shape().native)) abandon(lane);
   }
 
  private:

@@ -149,11 +149,9 @@ class alignas(cache_line) Model {
   }
 
   virtual void transfer(const Transfer& state) {
-    const size_t size = row_size();
-    const auto entry = [&](size_t i) { return find(state.lane(), i / size, i % size); };
-    state.items("base", rows() * size, [&](size_t i) -> T& { return *entry(i).base; });
+    transfer_rows(state, "base", &Entry::base);
     if (!shape.traced) return;
-    state.items("trace", rows() * size, [&](size_t i) -> T& { return *entry(i).trace; });
+    transfer_rows(state, "trace", &Entry::trace);
     state.lanes("owed", owed_.data(), shape.outputs);
     state.lanes("trace_scale", &trace_scale_);
   }
@@ -167,6 +165,8 @@ class alignas(cache_line) Model {
     T *base, *trace;
   };
   virtual Entry find(size_t run, size_t row, size_t feature) const = 0;
+  /// How far apart the entries of a row are, or 0 if that varies.
+  virtual size_t spacing() const { return 0; }
   /// From work.features to work.products.
   virtual void multiply(Workspace<T>& work, Bits lanes, size_t run) const = 0;
   /// The change of `advance` at previous_, then what `multiply` would do.
@@ -181,6 +181,17 @@ class alignas(cache_line) Model {
   V trace_scale_ = V(1);
 
  private:
+  void transfer_rows(const Transfer& state, const std::string& name, T* Entry::* part) {
+    for (size_t row = 0; row < rows(); ++row) {
+      const auto found = [&](size_t i) -> T& { return *(find(state.lane(), row, i).*part); };
+      const auto spaced = [first = &found(0), apart = spacing()](size_t i) -> T& {
+        return first[i * apart];
+      };
+      spacing() ? state.items(name, row_size(), spaced, rows())
+                : state.items(name, row_size(), found, rows());
+    }
+  }
+
   V combine(const Workspace<T>& work, size_t k, V owed) const {
     return shape.traced ? fma(owed, work.products[2 * k + 1], work.products[2 * k])
                         : work.products[k];

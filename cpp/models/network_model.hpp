@@ -35,6 +35,8 @@ class NetworkModel final : public Model<T> {
     return {network_weights(run) + i, this->shape.traced ? &traces_[run * stride_ + i] : nullptr};
   }
 
+  size_t spacing() const override { return 1; }
+
   void multiply(Workspace<T>& work, Bits lanes, size_t run) const override {
     if (run == this->own_lane) return for_each_lane(lanes, [&](size_t l) { forward(work, l); });
     V* unit = work.features.units();

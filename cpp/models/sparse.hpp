@@ -48,7 +48,7 @@ class SparseModel final : public Model<T> {
     if constexpr (traced) {
       const size_t run = state.lane();
       Age* folds_left = &folds_left_[run * size_];
-      state.items("folds_left", size_, [&](size_t i) -> Age& { return folds_left[i]; });
+      state.array("folds_left", folds_left, size_);
       if (!state.loading()) return;
       touched_count_[run] = 0;
       for (std::uint32_t i = 0; i < size_; ++i) {
@@ -64,6 +64,8 @@ class SparseModel final : public Model<T> {
     T* base = &tables_[run * table_size_ + (feature * groups_ + row / G) * N + row % G];
     return {base, traced ? base + G : nullptr};
   }
+
+  size_t spacing() const override { return groups_ * N; }
 
   [[gnu::flatten]] void multiply(Workspace<T>& work, Bits lanes, size_t run) const override {
     with_groups([&](auto groups) {

@@ -38,6 +38,7 @@ class AverageReward {
     state.lanes("estimate", &estimate_);
     state.lanes("sum", &sum_);
     state.lanes("steps", &steps_);
+    state.require_index(steps_, window, "steps");
   }
 
  private:

@@ -51,11 +51,16 @@ class EpisodeLog {
     state.sequence("lengths", lengths);
     state.sequence("spans", spans_);
     state.number("span_episodes", span_episodes_);
-    state.number("count", count_);
+    state.count("count", count_);
     state.number("worst", worst_);
     if (!state.loading()) return;
-    if (lengths.size() != returns.size() || lengths.size() > kept) state.refuse("lengths");
-    if (spans_.size() % columns || spans_.size() > most_spans * columns) state.refuse("spans");
+    const auto possible = [](int64_t length) {
+      return length > 0 && length <= Transfer::most_count;
+    };
+    state.require(lengths.size() == returns.size() && std::ranges::all_of(lengths, possible),
+                  "lengths");
+    state.require(lengths.size() == std::min(static_cast<size_t>(count_), kept), "count");
+    state.require(spans_.size() % columns == 0 && spans_.size() <= most_spans * columns, "spans");
     latest_.clear(), averaged_ = -1;
     for (size_t i = 0; i < returns.size(); ++i) latest_.push_back({returns[i], lengths[i]});
   }

@@ -36,6 +36,13 @@ class NStepActorCritic final : public Block<T> {
     state.lanes("owed", &owed_);
     state.flag("terminated", terminated_);
     state.flag("finishing", finishing_);
+    // A lane would otherwise replay steps that its tapes do not have.
+    const size_t lane = state.lane(), recent = recent_.length(lane), due = due_.length(lane);
+    const bool counted = at(recorded_, lane) == T(recent) && T(recent) < n_;
+    state.require(counted && !(recent_.replaying() & bit(lane)), "recent");
+    state.require((due == 0 || (due_.replaying() & bit(lane))) && T(due) < n_, "due");
+    state.require(at(owed_, lane) == T(recent + due), "owed");
+    state.require(recent + due > 0 || !(finishing_ & bit(lane)), "finishing");
   }
 
  private:

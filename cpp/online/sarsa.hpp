@@ -26,6 +26,8 @@ class Sarsa final : public Block<T> {
   void transfer(const Transfer& state) override {
     Base::transfer(state);
     decay_.transfer(state);
+    // It goes to the environment as it is.
+    state.require_index(action_[0], critic_.count, "action");
   }
 
  private:

@@ -30,6 +30,12 @@ class Tape {
   }
 
   Bits replaying() const { return replaying_; }
+  /// The steps that a lane has recorded, or has yet to replay.
+  size_t length(size_t lane) const {
+    const auto numbers = replaying_ & bit(lane) ? limits_[lane] - cursors_[lane]
+                                                : cursors_[lane] - tracks_[lane].data();
+    return static_cast<size_t>(numbers) / stride_;
+  }
   /// Of the steps that are cued.
   V returns() const { return step_[reward_]; }
   /// γ to the number of steps that those returns cover.
@@ -132,14 +138,14 @@ class Tape {
 
   void transfer(const Transfer& state) {
     const size_t lane = state.lane();
-    auto steps = replaying_ & bit(lane) ? std::vector<T>(cursors_[lane], limits_[lane])
-                                        : std::vector<T>(tracks_[lane].data(), cursors_[lane]);
+    T* first = replaying_ & bit(lane) ? cursors_[lane] : tracks_[lane].data();
+    std::vector<T> steps(first, first + length(lane) * stride_);
     state.sequence("steps", steps);
     state.flag("replaying", replaying_);
     if (!state.loading()) return;
     const size_t used = steps.size();
     const bool replaying = replaying_ & bit(lane);
-    if (used % stride_ || (replaying && used == 0)) state.refuse("steps");
+    state.require(used % stride_ == 0 && !(replaying && used == 0), "steps");
     steps.resize(used + stride_);
     tracks_[lane] = std::move(steps);
     place(lane, replaying ? 0 : used, replaying ? used : used + stride_);

@@ -58,7 +58,11 @@ class Random {
     return radius * sincospi(uniform(which)).cos;
   }
 
-  void transfer(const Transfer& state) { state.lanes("random", words_.data(), words_.size()); }
+  void transfer(const Transfer& state) {
+    state.lanes("random", words_.data(), words_.size());
+    // From all zeros, the stream would stand still.
+    state.require(at(words_[0] | words_[1] | words_[2] | words_[3], state.lane()) != 0, "random");
+  }
 
  private:
   std::array<Words, 4> words_{Words(0), Words(0), Words(0), Words(0)};

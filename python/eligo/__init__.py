@@ -27,7 +27,7 @@ from eligo.features import (
 from eligo.fitted import Iterations, fitted_q_iteration
 from eligo.greedy import GreedyPolicy
 from eligo.history import History
-from eligo.learner import Learner
+from eligo.learner import Learner, load
 from eligo.mdp import FiniteMDP, FittedSolution, Solution
 from eligo.network import MLP
 from eligo.online import ActorCritic, AllActions, Reinforce
@@ -100,6 +100,7 @@ __all__ = [
     "fitted_q_iteration",
     "gae",
     "lambda_returns",
+    "load",
     "make_vec",
     "monte_carlo_advantages",
     "n_step_returns",

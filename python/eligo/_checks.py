@@ -6,6 +6,7 @@ import math
 import numbers
 import os
 import reprlib
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -45,6 +46,12 @@ def switch(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, got {show(value)}")
     return bool(value)
+
+
+def path(name: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise TypeError(f"{name} must be the name of a file, got {show(value)}")
+    return Path(value)
 
 
 def choice(name: str, value: Choice, allowed: tuple[str | None, ...], others: str = "") -> Choice:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from eligo import _checks, _statistics
@@ -9,6 +11,7 @@ from eligo._checks import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
     from matplotlib.image import AxesImage
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour-blindness.
@@ -18,13 +21,26 @@ _DASHES = ("-", "--", "-.", ":")
 SHADES = "viridis"
 
 
-def axes(ax: Axes | None, fresh: bool = False) -> Axes:
-    """The given axes, or else pyplot's current ones. With `fresh`, those must be empty."""
+@contextlib.contextmanager
+def _importing() -> Iterator[None]:
     try:
-        from matplotlib import pyplot
-        from matplotlib.axes import Axes
+        yield
     except ImportError as error:
         raise ImportError("pictures need Matplotlib: pip install 'eligo[plot]'") from error
+
+
+def figure() -> Figure:
+    """One for a file, which needs no display."""
+    with _importing():
+        from matplotlib.figure import Figure
+    return Figure(layout="constrained")
+
+
+def axes(ax: Axes | None, fresh: bool = False) -> Axes:
+    """The given axes, or else pyplot's current ones. With `fresh`, those must be empty."""
+    with _importing():
+        from matplotlib import pyplot
+        from matplotlib.axes import Axes
     if ax is None:
         ax = pyplot.gca()
         return pyplot.subplots()[1] if fresh and ax.has_data() else ax

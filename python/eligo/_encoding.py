@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from eligo import _checks, _memory, _simd
+from eligo import _checks, _memory, _simd, _stateful
 from eligo._ranges import Ranges
 from eligo._simd import core
 from eligo._spaces import Observations
+from eligo._stateful import State, Stateful
 from eligo.features import MOST_FEATURES, Features, _Scaled, _Setting
 
 
@@ -35,7 +36,7 @@ def checked(name: str, features: object, observations: Observations, choices: in
     return features
 
 
-class Encoding:
+class Encoding(Stateful):
     """Some features over one observation space.
 
     `find` gives the ranges of the inputs, and is called at most once, if any features need it.
@@ -52,7 +53,7 @@ class Encoding:
         recentre: bool,
     ) -> None:
         self.observations = observations
-        self.dtype = dtype
+        self.dtype, self._recentre = dtype, recentre
         self.kernels = _simd.kernels(dtype)
         given = {f: f._given_ranges(observations) for f in all_features if isinstance(f, _Scaled)}
         self.found = find() if None in given.values() else None
@@ -68,6 +69,34 @@ class Encoding:
             f: f._build(_Setting(self.kernels, observations, origin, self.ranges.get(f)))
             for f in dict.fromkeys(all_features)
         }
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
+        """Itself, as it never changes."""
+        return self
+
+    def _state_of(self, run: int | None) -> State:
+        return {
+            "observation_space": self.observations.space,
+            "features": list(self.bases),
+            "dtype": self.dtype.name,
+            "found": self.found and dict(vars(self.found)),
+            "recentre": self._recentre,
+        }
+
+    def __setstate__(self, state: State) -> None:
+        observations, found = Observations(state["observation_space"]), state["found"]
+        for features in state["features"]:
+            checked("features", features, observations, features._actions(observations))
+
+        def find() -> Ranges:
+            low, high = (
+                _checks.reals(end, _stateful.array(found, end, np.float64, observations.size))
+                for end in ("low", "high")
+            )
+            return Ranges(low, high, _stateful.array(found, "soft", bool, observations.size))
+
+        dtype = _checks.precision(state["dtype"])
+        Encoding.__init__(self, observations, state["features"], dtype, find, state["recentre"])
 
     def decode(self, inputs: NDArray[Any]) -> NDArray[Any]:
         """From rows of the core's inputs to rows of observations."""

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium.spaces import Discrete
 from numpy.typing import ArrayLike, NDArray
 
+from eligo import _stateful
 from eligo._checks import Floats
 from eligo._simd import core
 
@@ -60,6 +61,29 @@ class Outcomes:
         return cls(
             actions, starts, p, next_states.astype(np.int64), rewards, terminated != 0, first
         )
+
+    @classmethod
+    def checked(cls, fields: _stateful.State, states: int, actions: int) -> Outcomes:
+        """From the fields of a saved one."""
+        starts = _stateful.array(fields, "starts", np.int64, states * actions + 1)
+        _stateful.require(starts[0] == 0 == starts.min() and starts[-1] > 0, "starts")
+        outcomes = cls(
+            actions,
+            starts,
+            _stateful.array(fields, "probabilities", np.float64, starts[-1]),
+            _stateful.array(fields, "next_states", np.int64, starts[-1]),
+            _stateful.array(fields, "rewards", np.float64, starts[-1]),
+            _stateful.array(fields, "terminated", bool, starts[-1]),
+            _stateful.array(fields, "first", np.float64, states),
+        )
+        outcomes.require_sound("the model")
+        return outcomes
+
+    def fields(self) -> _stateful.State:
+        """In the types that `checked` asks for."""
+        names = ("starts", "probabilities", "next_states", "rewards", "terminated", "first")
+        types = (np.int64, np.float64, np.int64, np.float64, bool, np.float64)
+        return {n: np.asarray(getattr(self, n), t) for n, t in zip(names, types, strict=True)}
 
     def require_sound(self, name: str) -> None:
         if not self._is_sound():

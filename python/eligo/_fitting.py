@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eligo import _checks, _chunks
+from eligo import _checks, _chunks, _stateful
 from eligo._checks import Floats
 from eligo.batch import Array, Batch
 from eligo.features import Aggregate, OneHot, Tiles
@@ -96,7 +96,7 @@ def least_squares(function: Any, batch: Batch, targets: ArrayLike) -> Floats:
     weights = function.weights.reshape(runs, *function._each).copy()
     report = np.zeros((3, runs))
     report[:2] = np.nan
-    single, shape = function._blank(0), function._home.encoding.observations.shape
+    single, shape = _stateful.of_run(function, 0), function._home.encoding.observations.shape
     for run, used in enumerate(valid[..., 0]):
         if not used.any():
             continue

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import math
 import threading
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from gymnasium import Space
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from eligo import _checks, _encoding, _memory
+from eligo import _checks, _encoding, _memory, _stateful
 from eligo._encoding import Encoding
 from eligo._simd import core
 from eligo._spaces import Actions, Observations
+from eligo._stateful import State, Stateful
 from eligo.features import Features, default_features
 
 Array = NDArray[Any]
@@ -41,7 +44,7 @@ class Home:
         return _checks.key(self.seed if seed is None else seed, *purpose), self.numbers
 
 
-class Function:
+class Function(Stateful):
     """With `runs=R`, every result gains a first axis of R. Inputs are shared by the runs unless
     `per_run=True`, when all of them start with that axis too. `[B]` stands for any batch shape.
     """
@@ -137,28 +140,53 @@ class Function:
             home.threads,
         )
 
-    def _blank(self, run: int | None = None) -> Self:
-        """The same kind of function, or one run of it, with weights of its own."""
-        home = replace(self._home, lock=threading.RLock(), of_learner=False)
-        if run is not None:
-            home = replace(home, runs=None, numbers=home.numbers[[run]])
-        blank = object.__new__(type(self))
-        blank._settle(home, self._features, self._actions)
-        return blank
+    def _join(self, home: Home) -> None:
+        """Makes a copy one of a learner's functions."""
+        calls = self._applier.calls
+        self._settle(home, self._features, self._actions, self._function, self._kind)
+        self._applier.calls = calls
 
-    def __copy__(self) -> Self:
-        """A snapshot: it has weights of its own."""
-        snapshot = self._blank()
-        snapshot.weights, snapshot._applier.calls = self.weights, self._applier.calls
-        return snapshot
+    def _state_of(self, run: int | None) -> State:
+        """A copy is a snapshot: it has weights of its own."""
+        home, (runs, which) = self._home, _stateful.chosen(self.runs, run)
+        with self._lock:
+            weights, calls = self._expand(self._function.get_weights()), self._applier.calls
+        return {
+            "encoding": home.encoding,
+            "features": self._features,
+            "action_space": self._actions and self._actions.space,
+            "runs": runs,
+            "seed": home.seed,
+            "numbers": home.numbers[which],
+            "threads": home.threads,
+            "weights": weights.reshape(self.runs or 1, -1)[which],
+            "calls": calls,
+        }
 
-    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
-        """The same or, within `agent[k]`, a snapshot of run k."""
-        if (run := memo.get("run")) is None or not self.runs:
-            return self.__copy__()
-        snapshot = self._blank(run)
-        snapshot.weights, snapshot._applier.calls = self.weights[run], self._applier.calls
-        return snapshot
+    def __setstate__(self, state: State) -> None:
+        encoding, features, space = state["encoding"], state["features"], state["action_space"]
+        actions = None if space is None else Actions(space)
+        _stateful.require(isinstance(encoding, Encoding) and self._suits(actions), "function")
+        _memory.require(1024 * actions.choices if actions else 0, "its actions")
+        _encoding.checked(
+            "features", features, encoding.observations, actions.single if actions else 0
+        )
+        runs = _checks.optional_integer("runs", state["runs"])
+        numbers = _stateful.array(state, "numbers", np.uint64, runs or 1)
+        seed, threads = _checks.seed(state["seed"]), _checks.threads(state["threads"])
+        self._settle(
+            Home(encoding, runs, seed, numbers, threads, threading.RLock()), features, actions
+        )
+        weights = _stateful.array(
+            state, "weights", encoding.dtype, runs or 1, math.prod(self._each)
+        )
+        self._assign(weights.reshape(runs or 1, -1, self._size))
+        self._applier.calls = state["calls"]
+
+    @classmethod
+    @abstractmethod
+    def _suits(cls, actions: Actions | None) -> bool:
+        """Whether this kind of function can have such actions."""
 
     def _metrics(self, report: Array, other: str) -> dict[str, Any]:
         return (

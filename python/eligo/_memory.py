@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import os
 import resource
@@ -17,8 +18,32 @@ def _installed() -> int:
     return min(limits + [int(text) for text in texts if text.isdigit()])
 
 
+class OverBudget(MemoryError):
+    """More was asked for than a `Budget` allows."""
+
+
+class Budget:
+    """Within it, all that is required counts toward one limit."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit, self.used = limit, 0.0
+
+    def __enter__(self) -> None:
+        self._token = _budget.set(self)
+
+    def __exit__(self, *exception: object) -> None:
+        _budget.reset(self._token)
+
+
+_budget: contextvars.ContextVar[Budget | None] = contextvars.ContextVar("budget", default=None)
+
+
 def require(size: float, what: str) -> None:
     """Raises MemoryError if `size` bytes are more than this process could ever have."""
+    if budget := _budget.get():
+        budget.used += min(size, 1e300)
+        if budget.used > budget.limit:
+            raise OverBudget(what)
     if size < 2**24:
         return
     cap = resource.getrlimit(resource.RLIMIT_AS)[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from eligo import _checks, _memory
 from eligo._checks import Floats
-from eligo._encoding import Encoding
+from eligo._ranges import Ranges
 from eligo._spaces import Observations
 
 
@@ -23,6 +24,10 @@ class Plane:
     """The places along x and, unless it is a line, along y."""
     names: list[str]
     is_grid: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.axes[::-1]))
 
 
 def of_states(observations: Observations, grid: ArrayLike | None) -> Plane:
@@ -43,34 +48,49 @@ def of_states(observations: Observations, grid: ArrayLike | None) -> Plane:
 
 
 def of_inputs(
-    encoding: Encoding,
+    space: Observations,
+    covered: Ranges | None,
     inputs: Sequence[int] | None,
-    at: ArrayLike | None,
+    at: Any,
     low: ArrayLike | None,
     high: ArrayLike | None,
     points: int,
 ) -> Plane:
-    space, points = encoding.observations, _checks.integer("points", points, 2)
+    points = _checks.integer("points", points, 2)
     given: Any = range(min(space.size, 2)) if inputs is None else inputs
     if np.shape(given) not in ((1,), (2,)) or len(set(given)) < len(given):
         raise ValueError(f"inputs must be one or two different indices, got {_checks.show(inputs)}")
     chosen = [_checks.integer("inputs", index, 0, space.size - 1) for index in given]
-    ranges = next(iter(encoding.ranges.values()), None) or space
-    bounded = np.isfinite(ranges.low) & np.isfinite(ranges.high)
+    whole, ranges = space.counts > 0, covered or space
+    least, most = np.where(whole, [space.low, space.high], [ranges.low, ranges.high])
     if at is None:
-        ends = np.where(bounded, [ranges.low, ranges.high], 0)
-        at = np.clip(ends.mean(axis=0), space.low, space.high).reshape(space.shape)
-    held = _checks.reals("at", at)
+        middle = np.where(np.isfinite(least) & np.isfinite(most), [least, most], 0).mean(axis=0)
+        at = np.clip(np.where(whole, np.floor(middle), middle), space.low, space.high)
+        at = at.reshape(space.shape)
+    held = _checks.reals("at", space.flatten(at) if space.nested else at)
     if held.shape != space.shape:
         raise ValueError(f"at must be an observation of shape {space.shape}, got {held.shape}")
-    least, most = _ends("low", low, ranges.low[chosen]), _ends("high", high, ranges.high[chosen])
+    least, most = _ends("low", low, least[chosen]), _ends("high", high, most[chosen])
     if not (least < most).all():
         raise ValueError(f"low must be less than high, got low={least} and high={most}")
-    _memory.require(16 * points ** len(chosen) * space.size, f"a picture of points={points:,}")
-    axes = list(np.linspace(least, most, points).T)
-    rows = np.tile(held.ravel(), (points,) * len(chosen) + (1,))
+    counts = np.where(whole[chosen], most - least + 1, points)
+    _memory.require(16 * counts.prod() * space.size, f"a picture of points={points:,}")
+    axes: list[NDArray[Any]] = list(map(np.linspace, least, most, counts.astype(int)))
+    rows = np.tile(held.ravel(), (*map(len, axes[::-1]), 1))
     rows[..., chosen] = np.stack(np.meshgrid(*axes), axis=-1)
-    return Plane(rows.reshape(rows.shape[:-1] + space.shape), axes, [f"Input {k}" for k in chosen])
+    axes = [axis.astype(int) if whole[k] else axis for k, axis in zip(chosen, axes, strict=True)]
+    names = [_name(space, index) for index in chosen]
+    return Plane(rows.reshape(rows.shape[:-1] + space.shape), axes, names)
+
+
+def _name(space: Observations, index: int) -> str:
+    if not space.nested:
+        return f"Input {index}"
+    for leaf in space.leaves:
+        if index < math.prod(leaf.shape):
+            break
+        index -= math.prod(leaf.shape)
+    return f"obs{leaf.name}" + "".join(f"[{k}]" for k in np.unravel_index(index, leaf.shape))
 
 
 def _ends(name: str, given: ArrayLike | None, known: Floats) -> Floats:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import os
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,10 +23,21 @@ def available() -> list[str]:
     ]
 
 
+def _is_the_command() -> bool:
+    """The package is imported before the command's own code can catch anything."""
+    # While `python -m` imports a package, argv[0] is "-m".
+    program = sys.orig_argv[-len(sys.argv)] if sys.argv[0] == "-m" else sys.argv[0]
+    return Path(program).name == "eligo"
+
+
 def _choose() -> str:
     cap = os.environ.get("ELIGO_SIMD") or INSTRUCTION_SETS[-1]
     if cap not in INSTRUCTION_SETS:
-        raise ValueError(f"ELIGO_SIMD must be one of {', '.join(INSTRUCTION_SETS)}, got {cap!r}")
+        message = f"ELIGO_SIMD must be one of {', '.join(INSTRUCTION_SETS)}, got {cap!r}"
+        if _is_the_command():
+            print(f"eligo: {message}", file=sys.stderr)
+            sys.exit(2)
+        raise ValueError(message)
     return [s for s in available() if s in INSTRUCTION_SETS[: INSTRUCTION_SETS.index(cap) + 1]][-1]
 
 

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import copy
+import functools
 import weakref
-from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias, TypeGuard
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, TypeAlias, TypeGuard
 
+import cloudpickle
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from numpy.typing import NDArray
 
 from eligo import _checks, _ranges, _twins
 from eligo._finite import FiniteSource, FiniteTask
+from eligo._program import Program
 from eligo._simd import core
 from eligo._spaces import Actions, Observations
 from eligo.compiled import CompiledEnv
@@ -31,6 +35,11 @@ def is_recipe(env: object) -> TypeGuard[Recipe]:
     if isinstance(env, CompiledEnv):
         return type(env).step is CompiledEnv.step and type(env).reset is CompiledEnv.reset
     return isinstance(env, str | EnvSpec | FiniteSource)
+
+
+def is_one_env(env: object) -> bool:
+    """Whether it is an environment of which no more can be made."""
+    return isinstance(env, gymnasium.Env) and not is_recipe(env)
 
 
 def make(env_id: Recipe, keywords: Mapping[str, Any]) -> Env:
@@ -79,7 +88,17 @@ def require_ends(endless: list[int], runs: int | None) -> None:
 
 
 class Task:
-    """An environment's spaces, and a source of copies of it."""
+    """An environment's spaces, and a source of copies of it. Copies of a learner share it."""
+
+    twin: _twins.Twin | None = None
+    state_size: int | None = None
+    """That of a CompiledEnv."""
+    claimed = False
+    """Whether a `Supply` has `first`."""
+    lost_keywords: Sequence[str] = ()
+    """Those that it was made with, and that a file could not hold."""
+    _program: Program | None = None
+    _masks: NDArray[Any] | None = None
 
     def __init__(
         self,
@@ -93,7 +112,7 @@ class Task:
             raise TypeError(f"env_kwargs must be a dict, got {_checks.show(env_kwargs)}")
         if env_kwargs and not by_id:
             raise ValueError(f"env_kwargs go with a Gymnasium id, but env is {env!r}")
-        if isinstance(env, gymnasium.Env) and not by_id and runs > 1:
+        if is_one_env(env) and runs > 1:
             raise ValueError(
                 f"env is one environment, but {runs} are needed: "
                 "pass a function that makes one, such as lambda: gymnasium.make(...)"
@@ -105,15 +124,19 @@ class Task:
                 "env must be a Gymnasium id, a FiniteMDP, a gymnasium.Env or a function for one, "
                 f"got {_checks.show(env)}"
             )
-        self._source, self._keywords = env, dict(env_kwargs or {})
-        self._made: weakref.WeakValueDictionary[int, Env] = weakref.WeakValueDictionary()
-        # The one that shows the spaces. It goes on to find the ranges, and then serves a run.
-        self.first = env if isinstance(env, gymnasium.Env) and not by_id else self.another()
+        self._source: Any = env
+        self.keywords = dict(env_kwargs or {})
         self.observations = Observations(self.first.observation_space)
         self.actions = Actions(self.first.action_space)
         twin = find_twin(env, self.first) if by_id else None
         self.twin = twin if isinstance(twin, _twins.Twin) else None
         self._program = self.twin.program if self.twin else None
+        self.state_size = self._program.state_size if self._program else None
+        self.has_time_limit = _has_time_limit(self.first)
+        spec = self.first.spec
+        named = isinstance(env, str) or (spec and env == gymnasium.registry.get(spec.id))
+        self.id = spec.id if spec and named else None
+        """That by which Gymnasium's registry makes it again, given `keywords`."""
         self.recentres = not self.twin or self._program is not None
         """Whether its observations can reach the core relative to an origin."""
         self.masked = _checks.switch("masked", masked)
@@ -129,11 +152,54 @@ class Task:
         if masked and self.twin and not has_masks:
             raise ValueError(f"masked=True needs action masks, and {self.name} has none")
 
+    @functools.cached_property
+    def first(self) -> Env:
+        """The copy that shows the spaces. It goes on to find the ranges, and then serves a run."""
+        return self._source if is_one_env(self._source) else self.another()
+
+    @functools.cached_property
+    def _made(self) -> weakref.WeakValueDictionary[int, Env]:
+        return weakref.WeakValueDictionary()
+
+    @property
+    def example(self) -> Env | None:
+        """`first`, unless the task was loaded and cannot make one."""
+        try:
+            return self.first
+        except ValueError:
+            return None
+
+    @property
+    def form(self) -> tuple[str | None, int | None]:
+        """Tasks of one form can take over each other's episodes."""
+        return self.twin.kind.dynamics if self.twin else None, self.state_size
+
+    def recipe(self) -> tuple[Any, Mapping[str, Any]]:
+        """What was given as `env` and `env_kwargs`."""
+        return self._source, self.keywords
+
+    def require_env(self) -> None:
+        """Raises if the task was loaded, and cannot be stepped."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from eligo import _saved_task
+
+        # Another process has not seen this one's calls of gymnasium.register.
+        source = self._source
+        source = gymnasium.registry.get(source, source) if isinstance(source, str) else source
+        return _saved_task.unpickle, (
+            _saved_task.describe(self),
+            cloudpickle.dumps((source, self.keywords)),
+        )
+
     def another(self) -> Env:
         """A new copy of the environment."""
-        source = self._source
+        source, keywords = self.recipe()
         if is_recipe(source):
-            return make(source, self._keywords)
+            return make(source, keywords)
         if isinstance(source, gymnasium.Env):
             try:
                 return copy.deepcopy(source)
@@ -168,7 +234,7 @@ class Task:
             )
             return native if self._masks is None else kernels.masked(native, self._masks)
         low, high = self.actions.bounds()
-        limited = _has_time_limit(self.first)
+        limited = self.has_time_limit
         return kernels.python_environment(
             supply, inputs, self.observations.leaves, low, high, self.masked, limited
         )
@@ -217,20 +283,23 @@ def _has_time_limit(env: Env) -> bool:
 
 
 class Supply:
-    """Hands copies of a task to the core, beginning with `spare`, and closes them afterwards."""
+    """Hands copies of a task to the core, and closes them afterwards. A task's first supply begins
+    with its `first`."""
 
-    def __init__(self, task: Task, spare: Env | None = None) -> None:
-        self._task = task
-        self._envs = [] if spare is None else [spare]
-        self._taken = 0
+    def __init__(self, task: Task) -> None:
+        self._task, self._has_first, task.claimed = task, not task.claimed, True
+        self._first_is_spare = self._has_first
+        self._envs: list[Env] = []
 
     def __call__(self) -> Env:
-        if self._taken == len(self._envs):
-            self._envs.append(self._task.another())
-        self._taken += 1
-        return self._envs[self._taken - 1]
+        if self._first_is_spare:
+            env, self._first_is_spare = self._task.first, False
+            return env
+        self._envs.append(self._task.another())
+        return self._envs[-1]
 
     def close(self) -> None:
-        for env in self._envs:
+        first = [self._task.first] if self._has_first and "first" in vars(self._task) else []
+        for env in first + self._envs:
             if not self._task.is_given(env):
                 env.close()

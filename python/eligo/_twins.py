@@ -60,6 +60,8 @@ class Twin:
     """Whether any step can end an episode."""
     program: Program | None = None
     """The functions of a CompiledEnv, which stand in for the core's own dynamics."""
+    outcomes: Outcomes | None = None
+    """What `model` was made from."""
 
     def arguments(self, **options: float) -> core.Arguments:
         return core.Arguments({**self.values, **options}, self.model)
@@ -78,7 +80,7 @@ def find(env: gymnasium.Env[Any, Any]) -> Twin | str:
         return f"it is given {sorted(unknown)}"
     if kind.dynamics != "Finite":
         values = {name: _number(spec.id, name, value) for name, value in given.items()}
-        return Twin(kind, values, None, spec.max_episode_steps, kind.dynamics != "Pendulum")
+        return of_dynamics(kind, values, spec.max_episode_steps)
     if given.get("fickle_passenger"):
         return "with fickle_passenger, its observation is not its whole state"
     if given.get("desc") is None and given.get("map_name", "") is None:
@@ -88,8 +90,13 @@ def find(env: gymnasium.Env[Any, Any]) -> Twin | str:
     return of_model(outcomes, spec.max_episode_steps, kind)
 
 
+def of_dynamics(kind: Kind, values: Mapping[str, float], time_limit: int | None) -> Twin:
+    return Twin(kind, values, None, time_limit, kind.dynamics != "Pendulum")
+
+
 def of_model(outcomes: Outcomes, time_limit: int | None, kind: Kind = _MODEL) -> Twin:
-    return Twin(kind, {}, outcomes.for_core(), time_limit, bool(outcomes.terminated.any()))
+    terminates = bool(outcomes.terminated.any())
+    return Twin(kind, {}, outcomes.for_core(), time_limit, terminates, outcomes=outcomes)
 
 
 def of_program(program: Program) -> Twin:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any
 
 from eligo import schedule
 from eligo._checks import Floats
-from eligo._task import Supply
 from eligo.greedy import GreedyPolicy
 from eligo.learner import Learner
 from eligo.values import ActionValues
@@ -25,8 +24,8 @@ class ValueLearner(Learner):
         with self._lock:
             self.actor._kind.exploration = schedule.at(self._exploration, self._core.steps())
 
-    def _assemble(self, supply: Supply) -> None:
-        super()._assemble(supply)
+    def _assemble(self) -> None:
+        super()._assemble()
         self._show_exploration()
 
     def _work(self, *limits: Any, **more: Any) -> None:
@@ -34,6 +33,3 @@ class ValueLearner(Learner):
             super()._work(*limits, **more)
         finally:
             self._show_exploration()
-
-    def _copy_run(self, source: Self, run: int) -> None:
-        self._show_exploration()

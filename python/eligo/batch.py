@@ -155,6 +155,15 @@ class Batch:
         ends = terminated, truncated
         return cls._trusted(**_logs.fields(*columns, *ends, masks, next_masks, drop_last))
 
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Batch:
+        """A copy or, within `agent[k]`, one of run k."""
+        run = memo.get("run") if self.runs else None
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        arrays = ((name, value) for name, value in fields.items() if isinstance(value, np.ndarray))
+        return self._trusted(
+            **fields | {k: (a if run is None else a[run]).copy() for k, a in arrays}
+        )
+
     @classmethod
     def _trusted(cls, **fields: object) -> Batch:
         batch = object.__new__(cls)

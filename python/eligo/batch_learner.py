@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self, TypedDict
 
-import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from eligo import _checks, _interrupts, collector, schedule
+from eligo import _checks, _interrupts, _stateful, _task, collector, schedule
 from eligo._function import Function, Home
 from eligo._simd import core
+from eligo._stateful import State
 from eligo._task import EnvLike
 from eligo.batch import Array, Batch
 from eligo.features import Features
@@ -99,6 +98,7 @@ class BatchLearner(Learner):
     actor: SoftmaxPolicy | GaussianPolicy
     critic: ValueFunction
     _core: core.Collector
+    _remakes = True
 
     def __init__(
         self,
@@ -220,13 +220,14 @@ class BatchLearner(Learner):
         num_envs = _checks.optional_integer("num_envs", num_envs)
         steps = _checks.optional_integer("batch_steps", steps)
         self.batch_episodes = _checks.optional_integer("batch_episodes", episodes)
-        self._by_episodes = self.whole_episodes or episodes is not None
+        whole = self._saved["parts"]["whole_episodes"] if self._saved else self.whole_episodes
+        self._by_episodes = bool(whole) or episodes is not None
         _checks.either(batch_episodes=episodes, batch_steps=steps)
         if self._by_episodes and num_envs not in (None, 1):
             raise ValueError(
                 f"whole episodes lie end to end, so num_envs must be 1, got {num_envs}"
             )
-        single = self._by_episodes or isinstance(env, gymnasium.Env)
+        single = self._by_episodes or _task.is_one_env(env)
         self.num_envs = self._copies = num_envs or (1 if single else _NUM_ENVS)
         size = self.default_batch_size or (
             _BATCH_SIZE_OF_EPISODES if self._by_episodes else _BATCH_SIZE
@@ -235,10 +236,13 @@ class BatchLearner(Learner):
 
     def _build(self, home: Home) -> None:
         task, key = self._task, _checks.key(self._seed, 0)
-        self.actor = self._policy_class()._at(home, self._features, task.actions)
-        self.critic = None  # type: ignore[assignment]
-        if self._critic_features is not None:
-            self.critic = ValueFunction._at(home, self._critic_features, None)
+        if self._saved:
+            self._adopt(home, self._saved["parts"], self._saved["attributes"])
+        else:
+            self.actor = self._policy_class()._at(home, self._features, task.actions)
+            self.critic = None  # type: ignore[assignment]
+            if self._critic_features is not None:
+                self.critic = ValueFunction._at(home, self._critic_features, None)
         rows = (self.batch_steps or 2 * (self.batch_episodes or 0)) * self.num_envs
         collector.require_room(self.actor, self.num_envs, rows)
         if self._by_episodes:
@@ -253,16 +257,30 @@ class BatchLearner(Learner):
             )
             steps.resize(rows // self.num_envs)
 
-    def _chunk(
+    def _adopt(self, home: Home, parts: State, attributes: State) -> None:
+        """Takes over copied functions, as the copied optimisers know them."""
+
+        def belongs(value: object) -> bool:
+            if not isinstance(value, Function):
+                return False
+            return value._home.encoding is home.encoding and value.runs == home.runs
+
+        actor = parts["actor"]
+        _stateful.require(isinstance(actor, self._policy_class()) and belongs(actor), "actor")
+        _stateful.require(actor._actions.space == self._task.actions.space, "actor")
+        self.actor, self.critic = actor, parts["critic"]
+        for function in filter(belongs, (actor, self.critic, *attributes.values())):
+            function._join(home)
+
+    def _advance(
         self, limits: tuple[int | None, int | None, float | None], ticks: int, threads: int
     ) -> bool:
-        with self._lock:
-            if self._core.work(*limits, ticks, threads):
-                return True
-            with self._interrupts:
-                if (batch := collector.take(self._core, self.actor, self.num_envs)) is not None:
-                    self._learn_from(batch)
-            return batch is not None
+        if self._core.work(*limits, ticks, threads):
+            return True
+        with self._interrupts:
+            if (batch := collector.take(self._core, self.actor, self.num_envs)) is not None:
+                self._learn_from(batch)
+        return batch is not None
 
     def _work(self, *limits: Any, **more: Any) -> None:
         with _interrupts.deferrable() as self._interrupts:
@@ -296,20 +314,22 @@ class BatchLearner(Learner):
             metrics[name] = np.broadcast_to(values, self._runs or 1)
         self.history._add_metrics(batch.valid[..., 0, 0].reshape(-1).copy(), metrics)
 
-    def _copy_run(self, source: Self, run: int) -> None:
-        """Deep-copies the attributes, narrowing settings, functions and optimisers to `run`."""
-        memo: dict[Any, Any] = {"run": run, id(source): self}
-        memo |= {id(shaped): float(shaped[run, 0, 0]) for shaped in source._shaped}
-        memo |= {id(fixed): fixed for fixed in (self._task, self._encoding)}
-        for name in ("actor", "critic", "history"):
-            memo[id(vars(source)[name])] = vars(self)[name]
-        self.actor.weights = source.actor.weights[run]
-        if source.critic is not None:
-            self.critic.weights = source.critic.weights[run]
-        self._shaped = []
-        for name, value in vars(source).items():
-            if vars(self)[name] is value:
-                vars(self)[name] = copy.deepcopy(value, memo)
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
+        if (run := memo.get("run")) is not None and self._runs:
+            memo |= {id(shaped): float(shaped[run, 0, 0]) for shaped in self._shaped}
+        return super().__deepcopy__(memo)
+
+    def _arguments(self, runs: slice) -> dict[str, Any]:
+        """The rest are attributes."""
+        sizes = {name: vars(self)[name] for name in ("num_envs", "batch_steps", "batch_episodes")}
+        return {"critic": self._critic_features is not None, **sizes}
+
+    def _parts(self, runs: slice) -> State:
+        own = {"whole_episodes": self._by_episodes, "settings_per_run": self._shaped}
+        return {"actor": self.actor, "critic": self.critic, **own}
+
+    def _take_parts(self, parts: State) -> None:
+        self._shaped = parts["settings_per_run"] if self._runs else []
 
     def _describe_settings(self) -> list[str]:
         shown: dict[str, object] = {

@@ -58,7 +58,7 @@ class Collector:
                 f"policy is for the spaces {own.space} and {policy._actions.space}, "
                 f"but env has {theirs.space} and {task.actions.space}"
             )
-        self._supply = Supply(task, task.first)
+        self._supply = Supply(task)
         self._by_steps: core.StepCollector | None = None
         self._by_episodes: core.EpisodeCollector | None = None
 

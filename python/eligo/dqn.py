@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from eligo import _checks, _memory, schedule
+from eligo import _checks, _memory, _stateful, schedule
 from eligo._function import Home
 from eligo._spaces import Observations
+from eligo._stateful import State
 from eligo._task import EnvLike
 from eligo._value_learner import ValueLearner
 from eligo.features import Features
@@ -45,6 +47,8 @@ class DQN(ValueLearner):
     >>> int(agent.learn(steps=2000).steps)
     2000
     """
+
+    _remakes = True
 
     def __init__(
         self,
@@ -87,10 +91,16 @@ class DQN(ValueLearner):
             "gamma": _checks.per_run("gamma", gamma, runs, 0, 1),
             "epsilon": schedule.table("epsilon", _EPSILON if epsilon is None else epsilon, runs, 1),
         }
-        if lr is not None:
-            self._settings["lr"] = schedule.table("lr", lr, runs)
+        if lr is None:
+            self._automatic = ["lr"]
+        part = self._saved["parts"]["lr"] if self._saved else _PART
+        self._settings["lr"] = schedule.table("lr", part if lr is None else lr, runs)
         if max_grad_norm is not None:
             self._settings["max_grad_norm"] = _checks.per_run("max_grad_norm", max_grad_norm, runs)
+        self._optimizer = Adam(lr, max_grad_norm=max_grad_norm)
+        if self._saved:
+            self._optimizer = self._saved["parts"]["optimizer"]
+            _stateful.require(isinstance(self._optimizer, Adam), "optimizer")
         super().__init__(
             env,
             env_kwargs=env_kwargs,
@@ -116,20 +126,22 @@ class DQN(ValueLearner):
         self.critic = ActionValues._at(home, self._features, task.actions)
         self.actor = GreedyPolicy(self.critic)
         self._exploration = settings["epsilon"]
-        rate = settings.get("lr")
-        most = settings.get("max_grad_norm")
-        optimizer = Adam(
-            None if rate is None else schedule.of_table(rate),
-            max_grad_norm=most if most is None or home.runs else most[0],
-        )
         self._core = kernels.dqn(
             self.actor._applier,
-            self.critic.__copy__()._function,
-            optimizer._new_state(self.critic, _PART),
+            copy.copy(self.critic)._function,
+            self._optimizer._new_state(self.critic, schedule.of_table(settings["lr"])),
             task.for_core(kernels, encoding.inputs, self._supply),
             home.streams(0),
             self._sizes | settings,
         )
+
+    def _arguments(self, runs: slice) -> dict[str, Any]:
+        given = (name for name in self._settings if name not in self._automatic)
+        return self._sizes | {name: self._argument(name, runs) for name in given}
+
+    def _parts(self, runs: slice) -> State:
+        own = {"optimizer": self._optimizer, "lr": self._argument("lr", runs)}
+        return super()._parts(runs) | own
 
     def _describe_settings(self) -> list[str]:
         return super()._describe_settings() + [f"{k}={v}" for k, v in self._sizes.items()]

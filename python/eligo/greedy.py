@@ -5,10 +5,10 @@ from __future__ import annotations
 import copy
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from eligo import _checks
+from eligo import _checks, _stateful
+from eligo._stateful import State
 from eligo.policies import DiscretePolicy
 from eligo.values import ActionValues
 
@@ -67,12 +67,22 @@ class GreedyPolicy(DiscretePolicy):
             self._kind.exploration = _checks.per_run(name, value, self.runs, 0, most)
 
     def __copy__(self) -> Self:
-        return self.__deepcopy__({})
+        return copy.deepcopy(self)
 
-    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
-        amounts, run = np.asarray(self.exploration), memo.get("run")
-        amounts = amounts[run] if self.runs and run is not None else amounts
-        how = {"temperature" if self._soft else "epsilon": amounts}
-        snapshot = type(self)(copy.deepcopy(self.values, memo), **how)
-        snapshot._applier.calls = self._applier.calls
-        return snapshot
+    def _state_of(self, run: int | None) -> State:
+        memory = self._memory_of(_stateful.chosen(self.runs, run)[1])
+        return {"values": self.values, "soft": self._soft, **memory}
+
+    def __setstate__(self, state: State) -> None:
+        how = {"temperature" if state["soft"] else "epsilon": 0.0}
+        GreedyPolicy.__init__(self, state["values"], **how)
+        self._recall(state)
+
+    def _memory_of(self, runs: slice) -> State:
+        with self._lock:
+            return super()._memory_of(runs) | {"exploration": self._kind.exploration[runs]}
+
+    def _recall(self, memory: State) -> None:
+        super()._recall(memory)
+        amounts = _stateful.array(memory, "exploration", float, self.runs or 1)
+        self.exploration = amounts if self.runs else amounts[0]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import os
-from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,14 +11,16 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from eligo import _checks, _drawing, _memory
+from eligo import _checks, _drawing, _memory, _stateful
 from eligo._checks import Floats
 from eligo._simd import core
+from eligo._stateful import State
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Axis = Literal["steps", "episodes"]
+_MOST_UPDATES = 100_000
 
 
 class History:
@@ -39,7 +40,9 @@ class History:
         self._learner, self._runs, self._lock, self._unit = learner, runs, lock, unit
         # The steps that were asked for, where every run diverged before taking them.
         self._steps_due = 0
-        self._updates: deque[tuple[NDArray[np.bool_], dict[str, Floats]]] = deque(maxlen=100_000)
+        # Each is [updates, runs]: whether the run took part, and its figures as float64.
+        self._made = bytearray()
+        self._figures: dict[str, bytearray] = {}
 
     @property
     def returns(self) -> Any:
@@ -72,16 +75,11 @@ class History:
 
         A run with fewer updates than another is padded with NaN.
         """
-        with self._lock:
-            updates = list(self._updates)
-        if not updates:
-            return {}
-        made = np.array([made for made, _ in updates]).T
+        state = self._state_of(slice(None))
+        made, metrics = state["made"].T, {}
         order = np.argsort(~made, axis=1, kind="stable")[:, : made.sum(axis=1).max()]
-        missing, metrics = np.full(len(made), np.nan), {}
-        for name in dict.fromkeys(name for _, figures in updates for name in figures):
-            values = np.array([figures.get(name, missing) for _, figures in updates]).T
-            values = np.take_along_axis(np.where(made, values, np.nan), order, axis=1)
+        for name, figures in state["figures"].items():
+            values = np.take_along_axis(np.where(made, figures.T, np.nan), order, axis=1)
             metrics[name] = values if self._runs else values[0]
         return metrics
 
@@ -133,12 +131,40 @@ class History:
 
     def _add_metrics(self, made: NDArray[np.bool_], figures: dict[str, Floats]) -> None:
         """Of one update, which the runs in `made` took part in."""
-        self._updates.append((made, figures))
+        missing = np.full(len(made), np.nan)
+        for name in figures:
+            if name not in self._figures:
+                self._figures[name] = bytearray(np.full(len(self._made), np.nan).data)
+        self._made += made.tobytes()
+        extra = max(0, len(self._made) - _MOST_UPDATES * len(made))
+        del self._made[:extra]
+        for name, column in self._figures.items():
+            column += figures.get(name, missing).astype(np.float64, copy=False).tobytes()
+            del column[: 8 * extra]
 
-    def _copy_run(self, source: History, run: int) -> None:
-        for made, figures in source._updates:
-            if made[run]:
-                self._add_metrics(made[[run]], {name: v[[run]] for name, v in figures.items()})
+    def _state_of(self, runs: slice) -> State:
+        """What the core does not keep."""
+
+        def table(column: bytearray, dtype: type) -> NDArray[Any]:
+            return np.frombuffer(bytes(column), dtype).reshape(-1, self._runs or 1)[:, runs]
+
+        with self._lock:
+            made = table(self._made, bool)
+            figures = {name: table(column, float) for name, column in self._figures.items()}
+        return {
+            "steps_due": self._steps_due,
+            "made": made,
+            "figures": figures if made.any() else {},
+        }
+
+    def _restore(self, state: State) -> None:
+        self._steps_due = _checks.integer("steps_due", state["steps_due"], 0, 2**64)
+        made, figures = _stateful.array(state, "made", bool, -1, self._runs or 1), state["figures"]
+        kept = made.any(axis=1)
+        self._made = bytearray(made[kept].tobytes())
+        for name in figures:
+            column = _stateful.array(figures, name, float, *made.shape)
+            self._figures[name] = bytearray(column[kept].tobytes())
 
     def _per_run(self, read: Callable[[], NDArray[Any]]) -> Any:
         with self._lock:

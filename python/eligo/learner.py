@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import operator
+import os
 import threading
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, NoReturn, Self
+from typing import Any, ClassVar, Literal, NoReturn, Self
 
 import numpy as np
 from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike, DTypeLike
 
-from eligo import _checks, _chunks, _encoding, _memory, _progress, _task, schedule
+from eligo import _checks, _chunks, _encoding, _memory, _progress, _stateful, _task, schedule
 from eligo._checks import Floats
 from eligo._fitting import DivergenceWarning
 from eligo._function import Home, Obs
 from eligo._simd import core
 from eligo._spaces import Observations
+from eligo._stateful import State, Stateful
 from eligo._task import EnvLike, Supply, Task
 from eligo.features import Features, default_features
 from eligo.history import History
@@ -32,9 +35,17 @@ from eligo.values import ActionValues, ValueFunction
 _RUN_OVERHEAD = 4096
 # In a continuing task, the steps that `evaluate` takes in place of an episode.
 _TRIAL_STEPS = 10_000
+# The attributes that the constructors make again from a state. The others are saved as they are.
+_REMADE = frozenset(
+    """actor critic history num_envs batch_steps batch_episodes _algorithm _automatic _backup
+    _by_episodes _continuing _copies _core _critic_features _discount_gradient _encoding
+    _evaluations _exploration _features _given_threads _in_chunk _interrupts _learning _lock _n_step
+    _numbers _optimizer _reported _runs _seed _settings _shaped _sizes _supply _task _threads
+    """.split()  # noqa: SIM905
+)
 
 
-class Learner(ABC):
+class Learner(Stateful):
     """The base of all learners: one run, or `runs` independent ones, on one environment.
 
     Attributes:
@@ -47,6 +58,8 @@ class Learner(ABC):
     actor: Policy
     critic: ValueFunction | ActionValues | None
     history: History
+    not_saved: ClassVar[Sequence[str]] = ()
+    """A subclass's attributes that files, pickles and copies leave out. They come back as None."""
 
     _core: core.Runs
     _copies = 1
@@ -58,6 +71,11 @@ class Learner(ABC):
     """The core's real-valued settings, with a number or a row of a schedule for each run."""
     _automatic: Sequence[str] = ()
     """Those of them that are shares in an automatic rule."""
+    _saved: Mapping[str, Any] = {}
+    """While a constructor makes it again, the state from which."""
+    _remakes: ClassVar[bool]
+    """Set by each class whose constructor takes `_arguments`."""
+    _in_chunk = False
 
     def __init__(
         self,
@@ -80,8 +98,10 @@ class Learner(ABC):
         self._runs = runs
         self._seed = _checks.seed(seed)
         self._threads = _checks.threads(threads)
+        self._given_threads = None if threads is None else self._threads
         precision = _checks.precision(dtype)
-        self._task = task = Task(env, env_kwargs, (runs or 1) * self._copies, masked)
+        task = self._saved.get("task") or Task(env, env_kwargs, (runs or 1) * self._copies, masked)
+        self._task: Task = task
         if self._only_discrete and not task.actions.single:
             raise TypeError(
                 f"{type(self).__name__} needs Discrete actions, as it compares the values of "
@@ -102,11 +122,11 @@ class Learner(ABC):
             _encoding.checked("critic_features", critic_features, observations, choices)
         self._critic_features = critic_features
         used = [features] if critic_features is None else [features, critic_features]
-        self._encoding = _encoding.Encoding(
+        self._encoding: _encoding.Encoding = self._saved.get("encoding") or _encoding.Encoding(
             observations, used, precision, task.find_ranges, recentre=task.recentres
         )
         self._numbers, self._evaluations = _checks.run_numbers(seed, runs), 0
-        self._assemble(Supply(task, task.first))
+        self._assemble()
 
     @staticmethod
     def _checked_runs(runs: int | None) -> int | None:
@@ -142,7 +162,8 @@ class Learner(ABC):
     @property
     def env_spec(self) -> EnvSpec | None:
         """How Gymnasium describes the environment, if it was made from an id."""
-        return self._task.first.spec
+        env = self._task.example
+        return env.spec if env else None
 
     def learn(
         self,
@@ -185,6 +206,7 @@ class Learner(ABC):
         every = _checks.optional_integer("callback_every", callback_every)
         every = every or (10_000 if total is None else max(1, total // 100))
         every = every if by_episodes else max(every, self._copies)
+        self._task.require_env()
         if steps is None and not self._continuing:
             self._task.require_an_end("learn without steps")
         shown = (
@@ -250,14 +272,16 @@ class Learner(ABC):
         steps = _checks.optional_integer("steps", steps)
         deterministic = _checks.switch("deterministic", deterministic)
         shape, one_trial = (self._runs or 1, 1 if steps else episodes), steps is not None
+        self._task.require_env()
         if self._continuing:
             steps = steps or _TRIAL_STEPS
         elif steps is None:
             self._task.require_an_end("evaluate(episodes)")
         _memory.require(8 * shape[0] * shape[1], f"the returns of episodes={episodes:,}")
         if seed is None:
-            key = _checks.key(self._seed, 2, self._evaluations)
-            self._evaluations += 1
+            with self._lock:
+                key = _checks.key(self._seed, 2, self._evaluations)
+                self._evaluations += 1
         else:
             key = _checks.key(_checks.seed(seed), 3)
         totals, kernels, actor = np.empty(shape), self._encoding.kernels, self.actor
@@ -309,21 +333,62 @@ class Learner(ABC):
             raise TypeError(f"a run's index must be a whole number, got {_checks.show(run)}")
         if not -self._runs <= operator.index(run) < self._runs:
             raise IndexError(f"run {run} is out of range for runs={self._runs}")
-        run = operator.index(run) % self._runs
-        single = object.__new__(type(self))
-        vars(single).update(vars(self), _runs=None, _numbers=self._numbers[[run]])
-        single._settings = {name: value[[run]] for name, value in self._settings.items()}
-        single._assemble(Supply(self._task))
-        with self._lock:
-            single._core.set_state(0, self._core.get_state(run))
-            single.actor._copy_run(self.actor, run)
-            single.history._copy_run(self.history, run)
-            single._copy_run(self, run)
-        single._reported = int(single.history.diverged)
+        single: Self = _stateful.of_run(self, operator.index(run) % self._runs)
         return single
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a learner cannot be copied or pickled whole; agent[k] copies a run")
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the whole state to one .npz file, which takes the place of any old one at once.
+
+        >>> import eligo
+        >>> agent = eligo.ActorCritic("CartPole-v1", seed=0)
+        >>> _ = agent.learn(337)
+        >>> agent.save("pole.npz")
+        >>> int(eligo.load("pole.npz").learn(663).steps)
+        1000
+        """
+        from eligo import _files
+
+        _files.save(self, path)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        env: EnvLike | None = None,
+        *,
+        env_kwargs: Mapping[str, Any] | None = None,
+        threads: int | None = None,
+        max_bytes: int | None = None,
+    ) -> Self:
+        """Reads a file from `save`. A subclass of your own is read by its own `load`.
+
+        Args:
+            env: For learning on an environment that a file cannot name, or on another one with the
+                same spaces. `predict` needs none.
+            env_kwargs: They override those that were saved.
+            threads: In place of the number that was saved, if one was.
+            max_bytes: A file that would take more memory is refused. The default is 2 GiB, plus 16
+                times the file's size.
+        """
+        from eligo import _files
+
+        agent: Self = _files.load(cls, path, env, env_kwargs, threads, max_bytes)
+        return agent
+
+    def __copy__(self) -> NoReturn:
+        raise TypeError("a learner cannot be copied in part: use copy.deepcopy, or agent[k]")
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
+        with self._lock:
+            return super().__deepcopy__(memo)
+
+    def __getstate__(self) -> State:
+        """A snapshot, as pickle goes through it after the lock is released."""
+        with self._lock:
+            return copy.deepcopy(self._state_of(None), {id(self): self})
+
+    def __setstate__(self, state: State) -> None:
+        self._restore(state, same_env=True)
 
     def close(self) -> None:
         """Closes the environments that the learner has made."""
@@ -357,8 +422,80 @@ class Learner(ABC):
                 parts.append(f"{name}={values[0]:g}")
         return parts
 
-    def _copy_run(self, source: Self, run: int) -> None:  # noqa: B027
-        """Takes over what `source` keeps of a run outside the core."""
+    @abstractmethod
+    def _arguments(self, runs: slice) -> dict[str, Any]:
+        """Its own arguments for those runs, with nothing left to a default."""
+
+    def _parts(self, runs: slice) -> State:
+        """What it keeps outside the core, and no argument can give."""
+        return {"actor": self.actor._memory_of(runs)}
+
+    def _take_parts(self, parts: State) -> None:
+        self.actor._recall(parts["actor"])
+
+    def _argument(self, name: str, runs: slice) -> Any:
+        """One of `_settings`, as a constructor takes it."""
+        values = self._settings[name][runs]
+        if values.ndim == 2:
+            return schedule.of_table(values)
+        return float(values[0]) if (values == values[0]).all() else values
+
+    def _state_of(self, run: int | None) -> State:
+        """The caller holds the lock."""
+        if self._in_chunk:
+            raise RuntimeError(
+                "a learner cannot be saved or copied from within its update or its environment: "
+                "do that in a callback of learn"
+            )
+        runs, which = _stateful.chosen(self._runs, run)
+        critic = {"critic_features": self._critic_features} if self._critic_features else {}
+        return {
+            "task": self._task,
+            "encoding": self._encoding,
+            "runs": runs,
+            "seed": self._seed,
+            "numbers": self._numbers[which],
+            "threads": self._given_threads,
+            "arguments": {"features": self._features, **critic, **self._arguments(which)},
+            "parts": self._parts(which),
+            "core": self._core.get_state(which.start, runs or 1),
+            "history": self.history._state_of(which),
+            "evaluations": self._evaluations,
+            "attributes": {
+                name: None if name in self.not_saved else value
+                for name, value in vars(self).items()
+                if name not in _REMADE
+            },
+        }
+
+    def _restore(self, state: State, same_env: bool) -> None:
+        """By way of the constructor of eligo's own class, which checks what it is given."""
+        task, encoding, runs = state["task"], state["encoding"], self._checked_runs(state["runs"])
+        _stateful.require(isinstance(encoding, _encoding.Encoding), "encoding")
+        _stateful.require(task.observations.space == encoding.observations.space, "encoding")
+        # Each block of runs has two states of a CompiledEnv for each of up to 16 lanes.
+        copies = (runs or 1) * -(-state["arguments"].get("num_envs", 1) // 4)
+        _memory.require(256 * (task.state_size or 0) * copies, "the environments' states")
+        numbers = _stateful.array(state, "numbers", np.uint64, runs or 1)
+        seed = _checks.NumberedSeed(_checks.seed(state["seed"]), numbers)
+        base: Any = next(cls for cls in type(self).__mro__ if "_remakes" in vars(cls))
+        self._saved = state
+        base.__init__(
+            self, None, runs=runs, seed=seed, threads=state["threads"], **state["arguments"]
+        )
+        del self._saved
+        fields = state["core"]
+        if not same_env:
+            fields = _between_episodes(fields, self._core.get_state(0, runs or 1))
+        self._core.set_state(0, fields, runs or 1)
+        self._take_parts(state["parts"])
+        self.history._restore(state["history"])
+        self._evaluations = _checks.integer("evaluations", state["evaluations"], 0)
+        self._reported = int(np.count_nonzero(self._core.diverged()))
+        for name in state["attributes"]:
+            private = name.startswith("_") and hasattr(Learner, name)
+            _stateful.require(name not in _REMADE and not private, f"attribute {name!r}")
+        vars(self).update(state["attributes"])
 
     def _default_features(self, observations: Observations) -> Features:
         return default_features(observations)
@@ -366,9 +503,9 @@ class Learner(ABC):
     def _policy_class(self) -> type[SoftmaxPolicy] | type[GaussianPolicy]:
         return SoftmaxPolicy if self._task.actions.choices else GaussianPolicy
 
-    def _assemble(self, supply: Supply) -> None:
+    def _assemble(self) -> None:
         """Makes everything that changes as the learner learns."""
-        self._supply, self._reported = supply, 0
+        self._supply, self._reported = Supply(self._task), 0
         self._lock, self._learning = threading.RLock(), threading.Lock()
         runs = self._runs, self._seed, self._numbers
         self._build(Home(self._encoding, *runs, self._threads, self._lock, of_learner=True))
@@ -379,7 +516,16 @@ class Learner(ABC):
         self, limits: tuple[int | None, int | None, float | None], ticks: int, threads: int
     ) -> bool:
         with self._lock:
-            return self._core.work(*limits, ticks, threads)
+            try:
+                self._in_chunk = True
+                return self._advance(limits, ticks, threads)
+            finally:
+                self._in_chunk = False
+
+    def _advance(
+        self, limits: tuple[int | None, int | None, float | None], ticks: int, threads: int
+    ) -> bool:
+        return self._core.work(*limits, ticks, threads)
 
     def _work(
         self,
@@ -405,3 +551,13 @@ class Learner(ABC):
             who = f"{count} of {self._runs} runs, {runs}," if self._runs else "the run"
             message = f"{who} diverged and stopped: try smaller step sizes, or smaller rewards"
             warnings.warn(message, DivergenceWarning, stacklevel=3)
+
+
+def _between_episodes(fields: State, unused: State) -> State:
+    """A core's state with the environments of an unused one, which are about to start."""
+    own = (".environment.", ".between_episodes")
+    kept = {name: value for name, value in fields.items() if not any(x in name for x in own)}
+    return kept | {name: value for name, value in unused.items() if any(x in name for x in own)}
+
+
+load = Learner.load

@@ -12,6 +12,7 @@ from eligo import _checks, _memory, schedule
 from eligo._function import Home
 from eligo._simd import core
 from eligo._spaces import Observations
+from eligo._stateful import State
 from eligo._task import EnvLike
 from eligo.features import Features, Fourier
 from eligo.learner import Learner
@@ -57,9 +58,22 @@ class _Online(Learner):
     def _take_step_size(
         self, name: str, given: StepSize | None, share: StepSize, runs: int | None
     ) -> None:
+        if self._saved and given is None:
+            share = self._saved["parts"]["shares"][name]
         self._settings[name] = schedule.table(name, share if given is None else given, runs)
         if given is None:
             self._automatic = [*self._automatic, name]
+
+    def _arguments(self, runs: slice) -> dict[str, Any]:
+        left_out = [*self._automatic, *["gamma"] * self._continuing]
+        given = {
+            name: self._argument(name, runs) for name in self._settings if name not in left_out
+        }
+        return given | ({"average_reward": True} if self._continuing else {})
+
+    def _parts(self, runs: slice) -> State:
+        shares = {name: self._argument(name, runs) for name in self._automatic}
+        return super()._parts(runs) | {"shares": shares}
 
     def _make_core(self, home: Home, kind: core.Policy, **own: object) -> core.Learner:
         encoding, critic_features = self._encoding, self._critic_features
@@ -95,6 +109,10 @@ class _PolicyGradient(_Online):
         self._settings["entropy"] = _checks.per_run("entropy", entropy, runs)
         self._take_step_size("actor_lr", actor_lr, _SHARES[algorithm][0], runs)
         self._take_step_size("critic_lr", critic_lr, _SHARES[algorithm][1], runs)
+
+    def _arguments(self, runs: slice) -> dict[str, Any]:
+        own = {"n_step": self._n_step} if self._n_step else {}
+        return super()._arguments(runs) | own | {"discount_gradient": self._discount_gradient}
 
     def _describe_settings(self) -> list[str]:
         parts = super()._describe_settings() + [f"n_step={self._n_step}"] * bool(self._n_step)
@@ -145,6 +163,7 @@ class ActorCritic(_PolicyGradient):
     """
 
     critic: ValueFunction
+    _remakes = True
 
     def __init__(
         self,
@@ -205,7 +224,7 @@ class AllActions(_PolicyGradient):
     """
 
     critic: ActionValues
-    _only_discrete = True
+    _only_discrete = _remakes = True
 
     def __init__(
         self,
@@ -263,6 +282,7 @@ class Reinforce(_PolicyGradient):
     """
 
     critic: ValueFunction | None
+    _remakes = True
 
     def __init__(
         self,
@@ -301,6 +321,9 @@ class Reinforce(_PolicyGradient):
             dtype=dtype,
         )
         self._task.require_an_end("Reinforce")
+
+    def _arguments(self, runs: slice) -> dict[str, Any]:
+        return super()._arguments(runs) | {"baseline": None if self.critic is None else "value"}
 
     def _describe_settings(self) -> list[str]:
         return super()._describe_settings() + ["baseline=None"] * (self.critic is None)

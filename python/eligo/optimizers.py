@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import weakref
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eligo import _checks, _memory, schedule
+from eligo import _checks, _memory, _stateful, schedule
 from eligo._simd import core
+from eligo._stateful import State, Stateful
 from eligo.network import MLP
 from eligo.schedule import StepSize
 
@@ -19,22 +19,31 @@ if TYPE_CHECKING:
     from eligo._function import Function
 
 _RELATIVE_EPSILON = 1e-4
+# Each is saved, in this shape, so that a learner goes on with the defaults that it began with.
+_CONSTANTS = {
+    "shares": [3],
+    "network_shares": [3],
+    "betas": [2],
+    "epsilon": [],
+    "relative_epsilon": [],
+}
 
 
-class Optimizer:
+class Optimizer(Stateful):
     """The base of both optimisers. Each keeps a separate state for each function that it steps."""
 
     _adam: ClassVar[bool]
     # Where the rate is left out: about how far a step moves a softmax's preferences, how far it
     # moves a Gaussian's outputs, and what share of a value's error it corrects.
-    _shares: ClassVar[tuple[float, float, float]]
-    _network_shares: ClassVar[tuple[float, float, float]]
+    _shares: tuple[float, ...]
+    _network_shares: tuple[float, ...]
     _betas, _epsilon = (0.0, 0.0), 0.0
 
     def __init__(
         self, lr: StepSize | None = None, *, max_grad_norm: ArrayLike | None = None
     ) -> None:
         self.lr, self.max_grad_norm = lr, max_grad_norm
+        self._relative_epsilon = _RELATIVE_EPSILON
         if lr is not None:
             schedule.table("lr", lr, schedule.count(lr))
         if max_grad_norm is not None:
@@ -70,7 +79,7 @@ class Optimizer:
             most = _checks.per_run("max_grad_norm", self.max_grad_norm, runs)
         weights = math.prod(function._each)
         _memory.require(32 * weights * (function.runs or 1), f"{self!r} for {function!r}")
-        epsilon = self._epsilon or (_RELATIVE_EPSILON if self.lr is None else 1e-8)
+        epsilon = self._epsilon or (self._relative_epsilon if self.lr is None else 1e-8)
         return function._home.encoding.kernels.Optimizer(
             self._adam,
             rate,
@@ -81,20 +90,27 @@ class Optimizer:
             weights,
         )
 
-    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
-        """A copy that steps the copies of this one's functions; within `agent[k]`, for run k."""
-        twin, run = copy.copy(self), memo.get("run")
-        memo[id(self)], twin._states = twin, weakref.WeakKeyDictionary()
-        if run is not None:
-            vars(twin).update(
-                lr=schedule.of_run(self.lr, run),
-                max_grad_norm=schedule.of_run(self.max_grad_norm, run),
-            )
-        for function, state in self._states.items():
-            runs = [run] if function.runs and run is not None else range(function.runs or 1)
-            for own, theirs in enumerate(runs):
-                twin._state(copy.deepcopy(function, memo)).set_state(own, state.get_state(theirs))
-        return twin
+    def _state_of(self, run: int | None) -> State:
+        """With the functions that it steps, so that a copy steps their copies."""
+        stepped = []
+        for function, state in list(self._states.items()):
+            runs, which = _stateful.chosen(function.runs, run)
+            with function._lock:
+                stepped.append([function, state.get_state(which.start, runs or 1)])
+        given = {"lr": self.lr, "max_grad_norm": self.max_grad_norm}
+        return {
+            **{name: v if run is None else schedule.of_run(v, run) for name, v in given.items()},
+            **{name: np.array(getattr(self, f"_{name}"), np.float64) for name in _CONSTANTS},
+            "stepped": stepped,
+        }
+
+    def __setstate__(self, state: State) -> None:
+        Optimizer.__init__(self, state["lr"], max_grad_norm=state["max_grad_norm"])
+        for name, shape in _CONSTANTS.items():
+            value = _checks.reals(name, _stateful.array(state, name, np.float64, *shape), 0)
+            setattr(self, f"_{name}", value.tolist())
+        for function, fields in state["stepped"]:
+            self._state(function).set_state(0, fields, function.runs or 1)
 
 
 class SGD(Optimizer):

@@ -8,11 +8,12 @@ import numpy as np
 from gymnasium import Space
 from numpy.typing import ArrayLike, DTypeLike
 
-from eligo import _checks, _fitting, schedule
+from eligo import _checks, _fitting, _stateful, schedule
 from eligo._encoding import Encoding
 from eligo._function import Array, Function, Obs
 from eligo._simd import core
 from eligo._spaces import Actions
+from eligo._stateful import State
 from eligo.batch import Batch
 from eligo.features import Features
 from eligo.optimizers import Optimizer
@@ -59,9 +60,16 @@ class Policy(Function):
         with self._lock:
             return self._applier.entropy(obs, mask, per_run)
 
-    def _copy_run(self, source: Any, run: int) -> None:
-        """Takes over what `source` remembers of a run besides the core's weights."""
-        self._applier.calls = source._applier.calls
+    @classmethod
+    def _suits(cls, actions: Actions | None) -> bool:
+        return actions is not None and bool(actions.choices) == issubclass(cls, DiscretePolicy)
+
+    def _memory_of(self, runs: slice) -> State:
+        """What it remembers besides its weights, for a learner whose core holds those."""
+        return {"calls": self._applier.calls}
+
+    def _recall(self, memory: State) -> None:
+        self._applier.calls = memory["calls"]
 
 
 class DiscretePolicy(Policy):
@@ -93,7 +101,7 @@ class ParametricPolicy(Policy):
         dtype: DTypeLike = "float32",
     ) -> None:
         actions = Actions(action_space)
-        if bool(actions.choices) != isinstance(self, DiscretePolicy):
+        if not self._suits(actions):
             raise TypeError(
                 "action_space must be Discrete or MultiDiscrete for SoftmaxPolicy and a Box for "
                 f"GaussianPolicy, got {action_space!r} for {type(self).__name__}"
@@ -241,10 +249,15 @@ class SoftmaxPolicy(DiscretePolicy, ParametricPolicy):
             self._assigned, weights = weights, _centre(weights)
         super()._assign(weights)
 
-    def _copy_run(self, source: Any, run: int) -> None:
-        super()._copy_run(source, run)
-        if source._assigned is not None:
-            self._assigned = source._assigned[run : run + 1].copy()
+    def _memory_of(self, runs: slice) -> State:
+        assigned = None if self._assigned is None else self._assigned[runs]
+        return super()._memory_of(runs) | {"assigned": assigned}
+
+    def _recall(self, memory: State) -> None:
+        super()._recall(memory)
+        if memory["assigned"] is not None:
+            dtype = self._home.encoding.dtype
+            self._assigned = _stateful.array(memory, "assigned", dtype, self.runs or 1, *self._each)
 
 
 def _centre(weights: Array) -> Array:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import copy
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eligo import _checks, _fitting, _memory
+from eligo import _checks, _fitting, _memory, _stateful
+from eligo._stateful import State, Stateful
 from eligo.batch import Array, Batch
 
 _KEPT = ("obs", "actions", "rewards", "next_obs", "terminated", "masks", "next_masks")
 
 
-class ReplayBuffer:
+class ReplayBuffer(Stateful):
     """Keeps each run's latest `capacity` steps, in the dtypes that they came in.
 
     Run k's samples depend only on its own steps, `seed` and k.
@@ -107,15 +107,30 @@ class ReplayBuffer:
             column = self._columns[name]
             self._columns[name] = column.astype(np.promote_types(column.dtype, dtype), copy=False)
 
-    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
-        """A copy or, within `agent[k]`, one of run k."""
-        twin, run = copy.copy(self), memo.get("run") if self.runs else None
-        kept = np.arange(len(self._added)) if run is None else [run]
-        twin.runs = self.runs if run is None else None
-        twin._numbers = self._numbers[kept]
-        twin._added, twin._draws = self._added[kept], self._draws[kept]
-        twin._columns = {name: column[kept] for name, column in self._columns.items()}
-        return twin
+    def _state_of(self, run: int | None) -> State:
+        runs, which = _stateful.chosen(self.runs, run)
+        filled = self._added[which].max()
+        return {
+            "capacity": self.capacity,
+            "runs": runs,
+            "seed": self.seed,
+            "numbers": self._numbers[which],
+            "added": self._added[which],
+            "draws": self._draws[which],
+            "columns": {name: column[which, :filled] for name, column in self._columns.items()},
+        }
+
+    def __setstate__(self, state: State) -> None:
+        ReplayBuffer.__init__(self, state["capacity"], runs=state["runs"], seed=state["seed"])
+        count, columns = len(self._numbers), state["columns"]
+        self._numbers = _stateful.array(state, "numbers", np.uint64, count)
+        for name, counts in (("added", self._added), ("draws", self._draws)):
+            counts[:] = _checks.within(
+                name, _stateful.array(state, name, np.int64, count), 0, 2**60
+            )
+        self._make_room({name: (each.shape[2:], each.dtype) for name, each in columns.items()})
+        for name, column in self._columns.items():
+            column[:, : self._added.max()] = columns[name]
 
     def __repr__(self) -> str:
         return f"<ReplayBuffer with {np.max(self.size):,} of {self.capacity:,} steps>"

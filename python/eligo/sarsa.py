@@ -84,6 +84,8 @@ class Sarsa(_Control):
     array([0.25, 0.25, 0.25, 0.25], dtype=float32)
     """
 
+    _remakes = True
+
     def __init__(
         self,
         env: EnvLike,
@@ -119,6 +121,9 @@ class Sarsa(_Control):
             dtype=dtype,
         )
 
+    def _arguments(self, runs: slice) -> dict[str, Any]:
+        return super()._arguments(runs) | {"expected": self._backup == "expected"}
+
 
 class QLearning(_Control):
     """Q-learning, with Watkins's traces: an exploring action cuts them (sections 6.5 and 12.10).
@@ -130,6 +135,8 @@ class QLearning(_Control):
     >>> agent.evaluate(episodes=1, deterministic=True)
     array([-13.])
     """
+
+    _remakes = True
 
     def __init__(
         self,

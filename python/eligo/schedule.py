@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,13 +10,14 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eligo import _checks
+from eligo import _checks, _stateful
 from eligo._checks import Floats
+from eligo._stateful import State, Stateful
 
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-class Schedule:
+class Schedule(Stateful):
     """A value that goes in a straight line from `start` to `end` over `steps` steps, then stays.
 
     Time is the number of steps that a run has learned from, over all calls of `learn`. Each
@@ -51,9 +51,16 @@ class Schedule:
         value = self._terms.at(_checks.reals("t", t, 0))
         return value if value.ndim else float(value)
 
-    def __deepcopy__(self, memo: dict[object, object]) -> StepSize | None:
-        """Itself, as it never changes, or within `agent[k]` the schedule of run k."""
-        return of_run(self, run) if isinstance(run := memo.get("run"), int) else self
+    def _state_of(self, run: int | None) -> State:
+        terms = vars(self._terms).items()
+        return {k: (v[run] if v.ndim and run is not None else v).tolist() for k, v in terms}
+
+    def __setstate__(self, state: State) -> None:
+        self._terms = terms = _Terms.of(**state)
+        _checks.reals("start", terms.start, 0, _LARGEST)
+        _checks.reals("end", terms.end, 0, _LARGEST)
+        _checks.reals("steps", np.minimum(terms.steps, _LARGEST), 1)
+        _checks.reals("scale", np.minimum(terms.scale, _LARGEST), 1 / _LARGEST)
 
     def __repr__(self) -> str:
         start, end, steps, scale = (x.tolist() for x in vars(self._terms).values())
@@ -124,8 +131,7 @@ def of_run(value: StepSize | None, run: int) -> StepSize | None:
         return value
     if not isinstance(value, Schedule):
         return value[run]  # type: ignore[index]
-    single = copy.copy(value)
-    single._terms = _Terms.of(**{k: v[run] if v.ndim else v for k, v in vars(value._terms).items()})
+    single: Schedule = _stateful.of_run(value, run)
     return single
 
 

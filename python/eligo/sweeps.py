@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 
 import eligo
-from eligo import _checks, _memory, _parts, _progress, _scores, _tables
+from eligo import _checks, _memory, _parts, _progress, _scores, _tables, _task
 from eligo._folder import Folder
 from eligo._grid import Grid
 from eligo._parts import Indices, Part, Plan
@@ -184,7 +184,7 @@ def _check_subject(learner: object, env: object, grid: Grid, settings: Mapping[s
         raise TypeError(
             f"learner must be a class, such as eligo.ActorCritic, got {_checks.show(learner)}"
         )
-    if isinstance(env, gymnasium.Env):
+    if _task.is_one_env(env):
         raise ValueError(
             "env is one environment, but a sweep needs many: "
             "pass a function that makes one, such as lambda: gymnasium.make(...)"

@@ -66,6 +66,10 @@ class ValueFunction(_Values):
     ) -> None:
         self._create(observation_space, None, features, runs, seed, threads, dtype)
 
+    @classmethod
+    def _suits(cls, actions: Actions | None) -> bool:
+        return actions is None
+
     def __call__(self, obs: Obs, *, per_run: bool = False) -> Array:
         """`[B]`"""
         with self._lock:
@@ -109,6 +113,10 @@ class ActionValues(_Values):
         dtype: DTypeLike = "float32",
     ) -> None:
         self._create(observation_space, Actions(action_space), features, runs, seed, threads, dtype)
+
+    @classmethod
+    def _suits(cls, actions: Actions | None) -> bool:
+        return actions is not None
 
     def __call__(
         self,

@@ -209,7 +209,14 @@ void bind_batches(py::module_& module) {
                         steps("train_every"), steps("target_every"), given["double"].cast<bool>()});
       });
 
-  bind_class<Optimizer<T>>(module, "Optimizer")
+  auto bound = bind_class<Optimizer<T>>(module, "Optimizer");
+  bind_state<Optimizer<T>>(
+      bound,
+      [](Optimizer<T>& self, size_t run, State& state, Transfer::Direction direction) {
+        self.transfer(run, {state, direction, 0});
+      },
+      [](Optimizer<T>& self) { return self.runs.size(); });
+  bound
       .def(py::init([](bool adam, const Array<double>& rate, bool automatic,
                        const Array<double>& most_norm, double beta1, double beta2, double epsilon,
                        size_t weights) {
@@ -218,26 +225,15 @@ void bind_batches(py::module_& module) {
             epsilon};
         return std::make_shared<Optimizer<T>>(settings, weights);
       }))
-      .def("report",
-           [](const Optimizer<T>& optimizer) {
-             Array<double> report = empty<double>({3, optimizer.runs.size()});
-             double* out = report.mutable_data();
-             for (const auto& run : optimizer.runs) {
-               const double column[] = {run.metrics[0], run.metrics[1], double(run.diverged)};
-               for (size_t i = 0; i < 3; ++i) out[i * optimizer.runs.size()] = column[i];
-               ++out;
-             }
-             return report;
-           })
-      .def("get_state",
-           [](Optimizer<T>& optimizer, size_t run) {
-             State state;
-             optimizer.transfer(run, {state, Transfer::save, 0});
-             return to_dict(state);
-           })
-      .def("set_state", [](Optimizer<T>& optimizer, size_t run, const py::dict& arrays) {
-        State state = to_state(arrays);
-        optimizer.transfer(run, {state, Transfer::load, 0});
+      .def("report", [](const Optimizer<T>& optimizer) {
+        Array<double> report = empty<double>({3, optimizer.runs.size()});
+        double* out = report.mutable_data();
+        for (const auto& run : optimizer.runs) {
+          const double column[] = {run.metrics[0], run.metrics[1], double(run.diverged)};
+          for (size_t i = 0; i < 3; ++i) out[i * optimizer.runs.size()] = column[i];
+          ++out;
+        }
+        return report;
       });
 }
 

@@ -108,8 +108,34 @@ inline std::optional<Matrix::Type> type_of(const py::array& array) {
   return {};
 }
 
-py::dict to_dict(const State& state);
+/// The arrays take over the state's memory.
+py::dict to_dict(State&& state);
 State to_state(const py::dict& arrays);
+
+/// Adds get_state(first, runs=1) and set_state(first, arrays, runs=1), given
+/// transfer(self, run, state, direction) and size(self), its number of runs.
+template <class Self>
+void bind_state(auto&& bound, auto transfer, auto size) {
+  const auto each = [=](Self& self, size_t first, State& state, Transfer::Direction direction) {
+    if (first > size(self) || state.runs > size(self) - first) throw py::index_error("no such run");
+    for (size_t i = 0; i < state.runs; ++i) transfer(self, first + i, state, direction);
+  };
+  const auto get = [=](Self& self, size_t first, size_t runs) {
+    State state{{}, runs};
+    each(self, first, state, Transfer::save);
+    return to_dict(std::move(state));
+  };
+  const auto set = [=](Self& self, size_t first, const py::dict& arrays, size_t runs) {
+    State state = to_state(arrays);
+    state.runs = runs;
+    each(self, first, state, Transfer::load);
+    for (const auto& [name, field] : state.fields) {
+      if (field.left()) State::refuse(name);
+    }
+  };
+  bound.def("get_state", get, py::arg("first"), py::arg("runs") = 1);
+  bound.def("set_state", set, py::arg("first"), py::arg("arrays"), py::arg("runs") = 1);
+}
 
 /// What numpy.asarray makes of an argument, which must be real numbers.
 py::array real_array(const char* name, py::handle given);

@@ -39,7 +39,10 @@ void bind_compiled(py::module_& module) {
                        std::optional<int64_t> time_limit,
                        py::function explain) -> std::shared_ptr<CompiledTask> {
         const auto call = [&](size_t i) {
-          return reinterpret_cast<CompiledTask::Call>(addresses.at(i));
+          // A loaded learner may have no reset or step. They fail, and `explain` says why.
+          const CompiledTask::Call missing = [](const CompiledTask::Frame*) { return true; };
+          const auto given = reinterpret_cast<CompiledTask::Call>(addresses.at(i));
+          return given || i >= 2 ? given : missing;
         };
         return std::make_shared<ExplainedTask>(ExplainedTask{
             {call(0), call(1), call(2), call(3), to_vector(parameters), state_size,
@@ -52,7 +55,10 @@ void bind_compiled(py::module_& module) {
 template <class T>
 void bind_environments(py::module_& module) {
   using Shared = std::shared_ptr<Environment<T>>;
-  bind_class<Environment<T>>(module, "Environment");
+  bind_class<Environment<T>>(module, "Environment")
+      .def_property_readonly("observation_size", [](const Environment<T>& self) {
+        return self.shape.observation_size;
+      });
 
   module.def("native_environment", [](const std::string& name, const Arguments& arguments,
                                       std::optional<int64_t> time_limit) {

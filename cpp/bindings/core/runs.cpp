@@ -1,5 +1,7 @@
 #include "online/runs.hpp"
 
+#include <functional>
+
 #include "bindings/core/bindings.hpp"
 
 namespace eligo {
@@ -23,29 +25,39 @@ auto per_run(U Runs::Status::* member) {
 
 }  // namespace
 
-py::dict to_dict(const State& state) {
+py::dict to_dict(State&& state) {
   py::dict arrays;
-  for (const auto& [name, field] : state) {
-    std::visit([&](const auto& values) { arrays[py::str(name)] = to_array(values); }, field);
+  for (auto& [name, field] : state.fields) {
+    const auto give = [&]<class U>(std::vector<U>& numbers) -> py::object {
+      auto owned = std::make_unique<std::vector<U>>(std::move(numbers));
+      const py::capsule owner(owned.get(), [](void* p) { delete static_cast<std::vector<U>*>(p); });
+      const std::vector<U>& kept = *owned.release();
+      return py::array_t<U>(static_cast<py::ssize_t>(kept.size()), kept.data(), owner);
+    };
+    arrays[py::str(name)] = std::visit(give, field.numbers);
   }
   return arrays;
 }
 
 State to_state(const py::dict& arrays) {
   State state;
-  for (const auto& [name, array] : arrays) {
-    Field& field = state[py::str(name)];
+  for (const auto& [key, array] : arrays) {
+    const std::string name = py::str(key);
     const auto take = [&]<class U>(U) {
-      if (py::isinstance<Array<U>>(array)) field = to_vector(array.template cast<Array<U>>());
+      if (!py::isinstance<Array<U>>(array)) return false;
+      state.fields[name].numbers = to_vector(array.template cast<Array<U>>());
+      return true;
     };
-    take(float{}), take(double{}), take(int64_t{});
+    if (!(take(float{}) || take(double{}) || take(int64_t{}) || take(std::uint8_t{})))
+      State::refuse(name);
   }
   return state;
 }
 
 void bind_runs(py::module_& module) {
-  bind_class<Runs>(module, "Runs")
-      .def("start", &Runs::start)
+  auto bound = bind_class<Runs>(module, "Runs");
+  bind_state<Runs>(bound, std::mem_fn(&Runs::transfer), std::mem_fn(&Runs::count));
+  bound.def("start", &Runs::start)
       .def("work",
            [](Runs& runs, std::optional<int64_t> steps, std::optional<int64_t> episodes,
               std::optional<double> target, int64_t ticks, size_t threads) {
@@ -60,21 +72,10 @@ void bind_runs(py::module_& module) {
       .def("episodes", per_run([](Runs& runs, size_t run) { return runs.log(run).count(); }))
       .def("recent_returns",
            per_run([](Runs& runs, size_t run) { return runs.log(run).recent_mean(); }))
-      .def("log",
-           [](Runs& runs, size_t run) {
-             State state;
-             runs.log(run).transfer({state, Transfer::save, 0});
-             return to_dict(state);
-           })
-      .def("get_state",
-           [](Runs& runs, size_t run) {
-             State state;
-             runs.transfer(run, state, Transfer::save);
-             return to_dict(state);
-           })
-      .def("set_state", [](Runs& runs, size_t run, const py::dict& arrays) {
-        State state = to_state(arrays);
-        runs.transfer(run, state, Transfer::load);
+      .def("log", [](Runs& runs, size_t run) {
+        State state;
+        runs.log(run).transfer({state, Transfer::save, 0});
+        return to_dict(std::move(state));
       });
 }
 
