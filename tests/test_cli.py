@@ -8,6 +8,7 @@ import sys
 import time
 
 import eligo
+import gymnasium
 import numpy as np
 import pytest
 import subjects
@@ -131,8 +132,11 @@ def test_evaluate_records_an_episode(report, capsys):
     shown = report("evaluate taxi --episodes 1 --gif a.gif --gif-steps 6")
     # With its mask, the taxi never pays the 10 of a wrong pick-up.
     assert shown["gif"] == {"steps": 6, "return": -6}
+    env = gymnasium.make("Taxi-v4", render_mode="rgb_array")
+    env.reset(seed=7)
     with Image.open("a.gif") as gif:
-        assert (gif.size, gif.n_frames) == ((550, 350), 7)
+        assert gif.n_frames == 7
+        assert np.abs(np.asarray(gif.convert("RGB"), int) - env.render()).mean() < 3
     subjects.trained("no-critic").save("corridor")
     assert main(["evaluate", "corridor", "--gif", "b.gif"]) == 2
     assert "needs an environment that draws" in capsys.readouterr().err

@@ -26,8 +26,9 @@ def record(
         from PIL import Image
     except ImportError as error:
         raise ImportError("a GIF needs Pillow: pip install 'eligo[record]'") from error
-    # pygame would greet on the standard output, and look for a sound card.
+    # pygame would greet on the standard output, and look for a screen and a sound card.
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     source, keywords = agent._task.recipe()
     example = agent._task.first
