@@ -158,6 +158,12 @@ def test_references_cannot_unfold_without_limit(path):
     assert refused_within(path, 2**20, "more memory than max_bytes")
 
 
+def test_a_reference_to_the_unfinished_learner_is_refused_like_any_wrong_value(path):
+    _archive.write(path, {"learner": "eligo.PPO", "state": ["dtype", ["same", 0]]}, {})
+    with pytest.raises(ValueError, match="has been altered"):
+        eligo.load(path)
+
+
 def test_the_limit_can_be_moved(path):
     eligo.DQN("CartPole-v1", buffer=10**6).save(path)
     with pytest.raises(ValueError, match="max_bytes=10,000,000"):

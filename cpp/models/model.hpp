@@ -149,9 +149,16 @@ class alignas(cache_line) Model {
   }
 
   virtual void transfer(const Transfer& state) {
-    transfer_rows(state, "base", &Entry::base);
+    if (const size_t apart = spacing()) {
+      transfer_rows(state, [apart](size_t i) { return i * apart; });
+    } else {
+      // All rows are laid out alike, and `find` is slow.
+      std::vector<size_t> places(row_size());
+      const T* first = find(0, 0, 0).base;
+      for (size_t i = 0; i < places.size(); ++i) places[i] = find(0, 0, i).base - first;
+      transfer_rows(state, [&](size_t i) { return places[i]; });
+    }
     if (!shape.traced) return;
-    transfer_rows(state, "trace", &Entry::trace);
     state.lanes("owed", owed_.data(), shape.outputs);
     state.lanes("trace_scale", &trace_scale_);
   }
@@ -181,14 +188,14 @@ class alignas(cache_line) Model {
   V trace_scale_ = V(1);
 
  private:
-  void transfer_rows(const Transfer& state, const std::string& name, T* Entry::* part) {
+  void transfer_rows(const Transfer& state, auto place) {
     for (size_t row = 0; row < rows(); ++row) {
-      const auto found = [&](size_t i) -> T& { return *(find(state.lane(), row, i).*part); };
-      const auto spaced = [first = &found(0), apart = spacing()](size_t i) -> T& {
-        return first[i * apart];
+      const auto part = [&](const char* name, T* first) {
+        state.items(name, row_size(), [=](size_t i) -> T& { return first[place(i)]; }, rows());
       };
-      spacing() ? state.items(name, row_size(), spaced, rows())
-                : state.items(name, row_size(), found, rows());
+      const auto [base, trace] = find(state.lane(), row, 0);
+      part("base", base);
+      if (shape.traced) part("trace", trace);
     }
   }
 

@@ -22,7 +22,7 @@ _FORMAT, _HEADER, _CHECKSUMS = "eligo_format", "header", "checksums"
 _MEMBERS = {_FORMAT: DTYPES["int64"], _HEADER: DTYPES["uint8"], _CHECKSUMS: DTYPES["uint32"]}
 _MEMBERS |= DTYPES
 _ZIP_START = b"PK\x03\x04"
-# The most that one byte of JSON, or of a zip directory, takes up once it is parsed.
+# The most that one byte of JSON takes up once it is parsed.
 _PARSED_BYTES = 64
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import eligo
-from eligo import _archive, _atomic, _checks, _memory, _stateful, _tree
+from eligo import _archive, _atomic, _checks, _learner_state, _memory, _stateful, _tree
 from eligo._saved_task import SavedTask
 from eligo._task import EnvLike
 from eligo.learner import Learner
@@ -67,7 +67,7 @@ def load(
         state["task"], fault = saved.on(env, env_kwargs, copies), f"does not suit env, or {fault}"
     state["threads"] = threads or state.get("threads")
     with _reading(path, budget, fault):
-        agent._restore(state, same_env=state["task"].form == saved.form)
+        _learner_state.restore(agent, state, same_env=state["task"].form == saved.form)
     return agent
 
 
@@ -102,4 +102,5 @@ def _reading(
         raise
     # A wrong value can come to light as any exception, in zipfile or in a constructor.
     except Exception as error:
-        raise ValueError(f"{name} {fault}: {type(error).__name__}: {error}") from error
+        detail = " ".join(a if isinstance(a, str) else _checks.show(a) for a in error.args)
+        raise ValueError(f"{name} {fault}: {type(error).__name__}: {detail:.400}") from error

@@ -18,7 +18,17 @@ from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike, DTypeLike
 
-from eligo import _checks, _chunks, _encoding, _memory, _progress, _stateful, _task, schedule
+from eligo import (
+    _checks,
+    _chunks,
+    _encoding,
+    _learner_state,
+    _memory,
+    _progress,
+    _stateful,
+    _task,
+    schedule,
+)
 from eligo._checks import Floats
 from eligo._fitting import DivergenceWarning
 from eligo._function import Home, Obs
@@ -35,14 +45,6 @@ from eligo.values import ActionValues, ValueFunction
 _RUN_OVERHEAD = 4096
 # In a continuing task, the steps that `evaluate` takes in place of an episode.
 _TRIAL_STEPS = 10_000
-# The attributes that the constructors make again from a state. The others are saved as they are.
-_REMADE = frozenset(
-    """actor critic history num_envs batch_steps batch_episodes _algorithm _automatic _backup
-    _by_episodes _continuing _copies _core _critic_features _discount_gradient _encoding
-    _evaluations _exploration _features _given_threads _in_chunk _interrupts _learning _lock _n_step
-    _numbers _optimizer _reported _runs _seed _settings _shaped _sizes _supply _task _threads
-    """.split()  # noqa: SIM905
-)
 
 
 class Learner(Stateful):
@@ -388,7 +390,7 @@ class Learner(Stateful):
             return copy.deepcopy(self._state_of(None), {id(self): self})
 
     def __setstate__(self, state: State) -> None:
-        self._restore(state, same_env=True)
+        _learner_state.restore(self, state, same_env=True)
 
     def close(self) -> None:
         """Closes the environments that the learner has made."""
@@ -441,61 +443,7 @@ class Learner(Stateful):
         return float(values[0]) if (values == values[0]).all() else values
 
     def _state_of(self, run: int | None) -> State:
-        """The caller holds the lock."""
-        if self._in_chunk:
-            raise RuntimeError(
-                "a learner cannot be saved or copied from within its update or its environment: "
-                "do that in a callback of learn"
-            )
-        runs, which = _stateful.chosen(self._runs, run)
-        critic = {"critic_features": self._critic_features} if self._critic_features else {}
-        return {
-            "task": self._task,
-            "encoding": self._encoding,
-            "runs": runs,
-            "seed": self._seed,
-            "numbers": self._numbers[which],
-            "threads": self._given_threads,
-            "arguments": {"features": self._features, **critic, **self._arguments(which)},
-            "parts": self._parts(which),
-            "core": self._core.get_state(which.start, runs or 1),
-            "history": self.history._state_of(which),
-            "evaluations": self._evaluations,
-            "attributes": {
-                name: None if name in self.not_saved else value
-                for name, value in vars(self).items()
-                if name not in _REMADE
-            },
-        }
-
-    def _restore(self, state: State, same_env: bool) -> None:
-        """By way of the constructor of eligo's own class, which checks what it is given."""
-        task, encoding, runs = state["task"], state["encoding"], self._checked_runs(state["runs"])
-        _stateful.require(isinstance(encoding, _encoding.Encoding), "encoding")
-        _stateful.require(task.observations.space == encoding.observations.space, "encoding")
-        # Each block of runs has two states of a CompiledEnv for each of up to 16 lanes.
-        copies = (runs or 1) * -(-state["arguments"].get("num_envs", 1) // 4)
-        _memory.require(256 * (task.state_size or 0) * copies, "the environments' states")
-        numbers = _stateful.array(state, "numbers", np.uint64, runs or 1)
-        seed = _checks.NumberedSeed(_checks.seed(state["seed"]), numbers)
-        base: Any = next(cls for cls in type(self).__mro__ if "_remakes" in vars(cls))
-        self._saved = state
-        base.__init__(
-            self, None, runs=runs, seed=seed, threads=state["threads"], **state["arguments"]
-        )
-        del self._saved
-        fields = state["core"]
-        if not same_env:
-            fields = _between_episodes(fields, self._core.get_state(0, runs or 1))
-        self._core.set_state(0, fields, runs or 1)
-        self._take_parts(state["parts"])
-        self.history._restore(state["history"])
-        self._evaluations = _checks.integer("evaluations", state["evaluations"], 0)
-        self._reported = int(np.count_nonzero(self._core.diverged()))
-        for name in state["attributes"]:
-            private = name.startswith("_") and hasattr(Learner, name)
-            _stateful.require(name not in _REMADE and not private, f"attribute {name!r}")
-        vars(self).update(state["attributes"])
+        return _learner_state.describe(self, run)
 
     def _default_features(self, observations: Observations) -> Features:
         return default_features(observations)
@@ -551,13 +499,6 @@ class Learner(Stateful):
             who = f"{count} of {self._runs} runs, {runs}," if self._runs else "the run"
             message = f"{who} diverged and stopped: try smaller step sizes, or smaller rewards"
             warnings.warn(message, DivergenceWarning, stacklevel=3)
-
-
-def _between_episodes(fields: State, unused: State) -> State:
-    """A core's state with the environments of an unused one, which are about to start."""
-    own = (".environment.", ".between_episodes")
-    kept = {name: value for name, value in fields.items() if not any(x in name for x in own)}
-    return kept | {name: value for name, value in unused.items() if any(x in name for x in own)}
 
 
 load = Learner.load
