@@ -152,11 +152,16 @@ class alignas(cache_line) Model {
   }
 
   virtual void transfer(const Transfer& state) {
-    const size_t size = row_size();
-    const auto entry = [&](size_t i) { return find(state.lane(), i / size, i % size); };
-    state.items("base", rows() * size, [&](size_t i) -> T& { return *entry(i).base; });
+    if (const size_t apart = spacing()) {
+      transfer_rows(state, [apart](size_t i) { return i * apart; });
+    } else {
+      // All rows are laid out alike, and `find` is slow.
+      std::vector<size_t> places(row_size());
+      const T* first = find(0, 0, 0).base;
+      for (size_t i = 0; i < places.size(); ++i) places[i] = find(0, 0, i).base - first;
+      transfer_rows(state, [&](size_t i) { return places[i]; });
+    }
     if (!shape.traced) return;
-    state.items("trace", rows() * size, [&](size_t i) -> T& { return *entry(i).trace; });
     state.lanes("owed", owed_.data(), shape.outputs);
     state.lanes("trace_scale", &trace_scale_);
   }
@@ -170,6 +175,8 @@ class alignas(cache_line) Model {
     T *base, *trace;
   };
   virtual Entry find(size_t run, size_t row, size_t feature) const = 0;
+  /// How far apart the entries of a row are, or 0 if that varies.
+  virtual size_t spacing() const { return 0; }
   /// From work.features to work.products.
   virtual void multiply(Workspace<T>& work, Bits lanes, size_t run) const = 0;
   /// The change of `advance` at previous_, then what `multiply` would do.
@@ -184,6 +191,17 @@ class alignas(cache_line) Model {
   V trace_scale_ = V(1);
 
  private:
+  void transfer_rows(const Transfer& state, auto place) {
+    for (size_t row = 0; row < rows(); ++row) {
+      const auto part = [&](const char* name, T* first) {
+        state.items(name, row_size(), [=](size_t i) -> T& { return first[place(i)]; }, rows());
+      };
+      const auto [base, trace] = find(state.lane(), row, 0);
+      part("base", base);
+      if (shape.traced) part("trace", trace);
+    }
+  }
+
   V combine(const Workspace<T>& work, size_t k, V owed) const {
     return shape.traced ? fma(owed, work.products[2 * k + 1], work.products[2 * k])
                         : work.products[k];
