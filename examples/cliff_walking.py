@@ -1,4 +1,4 @@
-"""Example 6.6 of Sutton and Barto: Q-learning finds the best path, and falls off it as it explores."""
+"""Example 6.6 of Sutton and Barto: Q-learning finds the best path, but falls as it explores."""
 
 import eligo
 import numpy as np

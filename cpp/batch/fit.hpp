@@ -59,7 +59,8 @@ class Fit {
         }
         const Scales scales{sums.squared_norm / rows,
                             worker.policy ? 1 : std::sqrt(sums.loss / rows),
-                            worker.policy ? 1 : mean_ * mean_ + variance_, (paced ? sums.leeway / rows : 1) / std::sqrt(parts)};
+                            worker.policy ? 1 : mean_ * mean_ + variance_,
+                            (paced ? sums.leeway / rows : 1) / std::sqrt(parts)};
         optimizer.step(worker.subject, run_, gradient, weight / rows, scales);
         all.loss += sums.loss / count, all.other += sums.other / count;
       }
@@ -117,7 +118,8 @@ class Fit {
       }
       worker.accumulate(coefficients);
     });
-    return {reduce_add(loss), reduce_add(other), reduce_add(squared_norm), reduce_add(leeway), sound};
+    return {reduce_add(loss), reduce_add(other), reduce_add(squared_norm), reduce_add(leeway),
+            sound};
   }
 
   double episodes() const {

@@ -191,7 +191,8 @@ class SparseModel final : public Model<T> {
         });
         pays = interleave(pays), keeps = interleave(keeps);
         for_each_lane(bits(due), [&](size_t run) {
-          fold(groups, group, run, cells(scalars(pays.data()))[run], cells(scalars(keeps.data()))[run]);
+          fold(groups, group, run, cells(scalars(pays.data()))[run],
+               cells(scalars(keeps.data()))[run]);
         });
       }
     });

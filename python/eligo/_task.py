@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypeAlias, TypeGuard
@@ -126,6 +127,7 @@ class Task:
             )
         self._source: Any = env
         self.keywords = dict(env_kwargs or {})
+        _require_a_seed(self.first)
         self.observations = Observations(self.first.observation_space)
         self.actions = Actions(self.first.action_space)
         twin = find_twin(env, self.first) if by_id else None
@@ -264,6 +266,15 @@ class Task:
     def is_given(self, env: Env) -> bool:
         """Whether it is the caller's own object, and so the caller's to close."""
         return env is self._source
+
+
+def _require_a_seed(env: Env) -> None:
+    try:
+        inspect.signature(env.unwrapped.reset).bind(seed=0)
+    except TypeError:
+        raise TypeError(
+            "env.reset must take seed= and options=, as Gymnasium's does and the old Gym's did not"
+        ) from None
 
 
 def _refuse_old_gym(env: object) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from eligo import _checks, _fitting, _memory, _simd, _statistics
 from eligo._checks import Floats
 from eligo.batch import Array, Batch
-from eligo.policies import Policy
+from eligo.policies import ParametricPolicy, Policy
 from eligo.values import ValueFunction
 
 Baseline: TypeAlias = Literal["mean", "optimal"] | ValueFunction | ArrayLike | None
@@ -55,6 +55,8 @@ def policy_gradient(
     >>> mdp.gradient(policy, gamma=1).ravel()
     array([-2.,  2.])
     """
+    if isinstance(policy, Policy) and not isinstance(policy, ParametricPolicy):
+        raise TypeError(f"policy must have a gradient, as a SoftmaxPolicy has, got {policy!r}")
     _checks.choice("importance", importance, _IMPORTANCE)
     causal = _checks.switch("causal", causal)
     if importance == "per-decision" and not causal:

@@ -80,5 +80,3 @@ class MLP(_Scaled):
             self.sizes,
             self.activation == "relu",
         )
-
-

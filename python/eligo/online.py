@@ -14,8 +14,9 @@ from eligo._simd import core
 from eligo._spaces import Observations
 from eligo._stateful import State
 from eligo._task import EnvLike
-from eligo.features import Features, Fourier
+from eligo.features import Features, Fourier, Tiles
 from eligo.learner import Learner
+from eligo.network import MLP
 from eligo.policies import GaussianPolicy, SoftmaxPolicy, policy_kind
 from eligo.schedule import Schedule, StepSize
 from eligo.values import ActionValues, ValueFunction
@@ -36,6 +37,11 @@ class _Online(Learner):
     _algorithm: str
     _n_step: int | None = None
     _discount_gradient = False
+
+    def _default_features(self, observations: Observations) -> Features:
+        features = super()._default_features(observations)
+        # Tiles would cover only a few of this many inputs at a time.
+        return MLP(64, 64) if isinstance(features, Tiles) and observations.size > 8 else features
 
     def _take_objective(
         self,

@@ -132,7 +132,7 @@ class Adam(Optimizer):
     """
 
     _adam, _shares = True, (0.15, 0.02, 0.17)
-    _network_shares = (0.2, 0.1, 0.3)
+    _network_shares = (0.1, 0.1, 0.3)
 
     def __init__(
         self,

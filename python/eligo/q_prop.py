@@ -63,7 +63,9 @@ class QProp(BatchLearner):
         self.target_rate = self.setting("target_rate", target_rate, 0, 1)
         self.minibatch = self.minibatch_size(minibatch, 64)
         self.clip = None if clip is None else self.schedule("clip", clip)
-        self.replay_size = replay_ratio * self.minibatch_size(None, 2**16)
+        self.replay_size = replay_ratio * (
+            self.num_envs * (self.batch_steps or 0) or self.default_batch_size
+        )
         self.replay = self.make_replay_buffer(buffer)
         self.q = self.make_action_values()
         self.slow_q = copy.copy(self.q)
@@ -117,6 +119,7 @@ class QProp(BatchLearner):
         steps = self.replay.sample(self.replay_size, only=learning)
         ahead = self.slow_q.under(self.actor, steps.next_obs, mask=steps.next_masks, per_run=True)
         targets = steps.rewards + self.gamma * ~steps.terminated * ahead
-        report = self.q.fit(steps, targets, self.critic_optimizer, minibatch=self.minibatch)
+        minibatch = min(self.minibatch, self.replay_size)
+        report = self.q.fit(steps, targets, self.critic_optimizer, minibatch=minibatch)
         self.slow_q.move_toward(self.q, learning * np.squeeze(self.target_rate))
         return np.asarray(report["loss"])

@@ -55,11 +55,16 @@ class ReplayBuffer(Stateful):
         given = {name: a for name in _KEPT if (a := getattr(batch, name)) is not None}
         self._make_room({name: (a.shape[batch.valid.ndim :], a.dtype) for name, a in given.items()})
         for run, valid in enumerate(batch.valid if self.runs else batch.valid[None]):
-            start, self._added[run] = self._added[run], self._added[run] + np.count_nonzero(valid)
-            rows = np.arange(start, self._added[run])[-self.capacity :] % self.capacity
+            count = int(np.count_nonzero(valid))
+            kept = min(count, self.capacity)
+            self._added[run] += count
+            start = (self._added[run] - kept) % self.capacity
+            before_the_end = min(kept, self.capacity - start)
             for name, array in given.items():
-                steps = (array[run] if self.runs else array)[valid]
-                self._columns[name][run, rows] = steps[-self.capacity :]
+                column, steps = self._columns[name][run], array[run] if self.runs else array
+                steps = steps.reshape(-1, *column.shape[1:]) if valid.all() else steps[valid]
+                column[start : start + kept] = steps[count - kept :][:before_the_end]
+                column[: kept - before_the_end] = steps[count - kept + before_the_end :]
 
     def sample(self, steps: int, *, only: ArrayLike = True) -> Batch:
         """That many of each run's steps, drawn with replacement, as a batch with N = 1.
