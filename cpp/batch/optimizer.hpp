@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "batch/worker.hpp"
+#include "batch/subject.hpp"
 #include "online/step_sizes.hpp"
 
 namespace eligo {

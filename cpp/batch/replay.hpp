@@ -1,6 +1,6 @@
 #pragma once
 
-#include "batch/worker.hpp"
+#include "batch/subject.hpp"
 
 namespace eligo {
 
