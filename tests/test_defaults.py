@@ -112,6 +112,39 @@ def test_default_features_resolve_any_range_and_ignore_a_constant_input(task):
     assert agent.evaluate(300).mean() > 0.9
 
 
+class Corridor(gymnasium.Env):
+    """Its second input is 0 until 14 steps in a row go the right way. Then it says which pays."""
+
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, unit, bound):
+        self.unit, self.observation_space = unit, gymnasium.spaces.Box(-bound, bound, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.sign = 0
+        return np.zeros(2, np.float32), {}
+
+    def step(self, action):
+        if self.sign:
+            return np.zeros(2, np.float32), 20.0 * (action == (self.sign == 3)), True, False, {}
+        right = action == (4 <= self.x < 9)
+        self.x += 1
+        self.sign = self.np_random.choice([1, 3]) if self.x == 14 and right else 0
+        return np.float32([self.x, self.sign * self.unit]), float(right), not right, False, {}
+
+
+@pytest.mark.parametrize(("unit", "bound"), [(1, 1e6), (1e-4, np.inf), (1e4, np.inf)])
+def test_an_input_that_only_a_good_policy_moves_may_have_any_units(unit, bound):
+    agent = eligo.ActorCritic(lambda: Corridor(unit, bound), seed=0)
+    assert not agent._encoding.found.high[1]
+    agent.learn(200_000)
+    assert agent.evaluate(200).mean() > 30
+    network = eligo.ActorCritic(lambda: Corridor(unit, bound), features=eligo.MLP(8), seed=0).critic
+    hidden = network.features([[0, 0], [0, unit], [0, 3 * unit]])
+    assert (np.abs(np.diff(hidden, axis=0)).max(axis=1) > 0.02).all()
+
+
 def test_values_beyond_the_found_range_can_be_told_apart():
     env = Sign(-np.inf, np.inf, 0, 1)
     agent = eligo.ActorCritic(env, seed=0)

@@ -1,6 +1,7 @@
 """Q-Prop, and its blocks: replay, values of continuous actions, and steps through the policy."""
 
 import copy
+import itertools
 import tracemalloc
 
 import eligo
@@ -143,3 +144,10 @@ def test_q_learns_the_policys_values():
     agent = eligo.QProp(mdp, features=eligo.OneHot(), actor_lr=0, gamma=0.8, seed=0)
     agent.learn(100_000)
     assert np.allclose(agent.q(range(3)), mdp.action_values(agent.actor, 0.8)[:3], atol=0.3)
+
+
+def test_q_keeps_time_with_the_critics_schedule():
+    falling = eligo.Schedule(1e-3, 0, 512)
+    agent = eligo.QProp("CartPole-v1", batch_steps=8, critic_lr=falling, seed=0)
+    q = [agent.learn(128) and agent.q.weights for _ in range(5)]
+    assert [np.array_equal(a, b) for a, b in itertools.pairwise(q)] == [False] * 3 + [True]

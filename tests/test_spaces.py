@@ -5,6 +5,7 @@ from functools import partial
 import eligo
 import gymnasium
 import numpy as np
+import pandas
 import pytest
 from gymnasium import spaces
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
@@ -237,7 +238,19 @@ def test_a_mask_for_several_parts_may_be_a_tuple():
             return np.int8([0, 1]), np.int8([0, 0, 1])
 
     env = Parts(Box(-1, 1, (1,)), MultiDiscrete([2, 3]), lambda obs, action: action @ [10, 1])
-    assert eligo.ActorCritic(env, masked=True).evaluate(steps=50) == 12
+    agent = eligo.ActorCritic(env, masked=True)
+    assert agent.evaluate(steps=50) == 12
+    assert agent.predict([0], mask=env.action_masks()).tolist() == [1, 2]
+
+
+def test_a_log_of_nested_observations_is_read_by_name():
+    space = Dict({"stock": Discrete(9), "day": Discrete(7)})
+    frame = pandas.DataFrame({"stock": [8, 5], "day": [1, 2]})
+    rest = {"episode": [0, 0], "actions": [0, 1], "rewards": [0, 0], "observation_space": space}
+    for obs in (frame, frame.to_dict("records")):
+        assert eligo.Batch.from_rows(obs=obs, **rest).obs[:, 0].tolist() == [[1, 8], [2, 5]]
+    with pytest.raises(ValueError, match="one column for each key"):
+        eligo.Batch.from_rows(obs=frame[["day"]], **rest)
 
 
 @pytest.mark.parametrize(

@@ -278,3 +278,45 @@ def test_a_value_method_needs_discrete_actions(learner, actions):
 def test_a_wrong_argument_is_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "actions", [Discrete(3), MultiDiscrete([2, 2]), Box(-np.inf, np.inf, (1,))]
+)
+def test_fitted_values_stay_near_what_the_rewards_could_add_up_to(actions):
+    rng, space = np.random.default_rng(0), Box(-1, 1, (4,))
+    actions.seed(0)
+    obs, taken = rng.uniform(-1, 1, (2, 2000, 1, 4)), [[actions.sample()] for _ in range(2000)]
+    batch = eligo.Batch(obs[0], taken, rng.random((2000, 1)), obs[1])
+    q = eligo.ActionValues(space, actions)
+    policy = eligo.GaussianPolicy(space, actions) if isinstance(actions, Box) else None
+    eligo.fitted_q_iteration(q, batch, gamma=0.9, iterations=200, policy=policy)
+    assert 2 < np.median(q(obs[0], taken)) < 10.5
+
+
+def test_a_runs_fitted_network_does_not_depend_on_the_others():
+    def fitted(runs):
+        spaces = Box(-np.inf, np.inf, (4,)), Discrete(2)
+        policy = eligo.SoftmaxPolicy(*spaces, eligo.Constant(), runs=runs)
+        batch = eligo.Collector("CartPole-v1", policy, seed=0).collect(episodes=20)
+        q = eligo.ActionValues(*spaces, eligo.MLP(16), runs=runs, seed=0)
+        eligo.fitted_q_iteration(q, batch, gamma=0.9, iterations=3)
+        return q.weights[0]
+
+    assert np.array_equal(fitted(1), fitted(8))
+
+
+def test_a_network_is_not_fitted_to_raw_units():
+    q = eligo.ActionValues(Box(0, np.inf, (1,)), Discrete(1), eligo.MLP(4))
+    obs = [[[49_000]], [[51_000]]]
+    with pytest.raises(ValueError, match=r"input 0 .* 49000 to 51000.*low= and high="):
+        eligo.fitted_q_iteration(
+            q, eligo.Batch(obs, [[0]] * 2, [[1]] * 2, obs), gamma=0, iterations=1
+        )
+
+
+def test_what_follows_a_termination_is_not_read():
+    q = eligo.ActionValues(Discrete(2), Discrete(1))
+    batch = eligo.Batch([[1]], [[0]], [[3]], [[-1]], terminated=[[True]])
+    eligo.fitted_q_iteration(q, batch, gamma=0.9, iterations=2)
+    assert q(1, 0) == 3

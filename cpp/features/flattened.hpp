@@ -3,13 +3,9 @@
 #include <vector>
 
 #include "features/basis.hpp"
+#include "features/scaler.hpp"
 
 namespace eligo {
-
-/// A real input becomes (x − middle)·gain. If `soft`, that grows as a square root beyond ±1.
-struct Standard {
-  double middle, gain, soft;
-};
 
 /// Each real input standardised, and each discrete one as a 1 among zeros. These are either a
 /// network's inputs or, followed by a 1, the features of a linear model.
@@ -18,12 +14,12 @@ class Flattened final : public Basis<T> {
   using V = Lanes<T>;
 
  public:
-  Flattened(const std::vector<Standard>& inputs, const std::vector<size_t>& counts, Hidden hidden)
+  Flattened(const std::vector<Range>& inputs, const std::vector<size_t>& counts, Hidden hidden)
       : Basis<T>(shape_of(counts, std::move(hidden))) {
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const auto [middle, gain, soft] = inputs[i];
-      if (!counts[i]) terms_.push_back({i, T(middle), T(gain), soft ? squeezed : linear});
-      for (size_t k = 0; k < counts[i]; ++k) terms_.push_back({i, T(k), 0, indicator});
+      const auto [middle, gain, tail] = inputs[i];
+      if (!counts[i]) terms_.push_back({i, T(middle), T(gain), T(tail), false});
+      for (size_t k = 0; k < counts[i]; ++k) terms_.push_back({i, T(k), 0, 0, true});
     }
   }
 
@@ -39,17 +35,17 @@ class Flattened final : public Basis<T> {
   }
 
  private:
-  enum Kind { linear, squeezed, indicator };
-
+  /// A real input becomes (x − middle)·gain. With a tail, that grows as a square root beyond ±1.
   struct Term {
     size_t input;
-    T middle, gain;
-    Kind kind;
+    T middle, gain, tail;
+    bool indicator;
 
     V operator()(const V* observation) const {
-      if (kind == indicator) return only(observation[input] == middle, T(1));
+      if (indicator) return only(observation[input] == middle, T(1));
+      if (tail < 0) return T(8) * logarithmic(observation[input] - middle, gain, tail);
       const V x = (observation[input] - middle) * gain;
-      if (kind == linear || all(abs(x) <= T(1))) return x;
+      if (tail == 0 || all(abs(x) <= T(1))) return x;
       return select(abs(x) > T(1), copysign(fms(V(2), sqrt(abs(x)), V(1)), x), x);
     }
   };

@@ -7,10 +7,17 @@
 namespace eligo {
 
 /// How one input maps to [0, 1]: `middle` to 0.5, with slope `gain`. Within `tail` of either end
-/// the line bends, and never reaches the end; with no tail it is clipped.
+/// the line bends, and never reaches the end; with no tail it is clipped. A negative tail asks
+/// for `logarithmic` about 0.5.
 struct Range {
   double middle, gain, tail;
 };
+
+/// −tail·ln(1 + gain·|x|) with the sign of x, for an input whose scale is not known.
+template <class T>
+[[gnu::noinline]] Lanes<T> logarithmic(Lanes<T> x, T gain, T tail) {
+  return copysign(-tail * log(fma(abs(x), Lanes<T>(gain), Lanes<T>(1))), x);
+}
 
 template <class T>
 class Scaler {
@@ -33,6 +40,8 @@ class Scaler {
       // Far quicker when there is nothing to bend, and the same bits.
       if (all(beyond == T(0))) return unit;
       unit = inside + tail * beyond / (tail + abs(beyond));
+    } else if (tail < 0) [[unlikely]] {
+      unit = T(0.5) + logarithmic(observation[i] - middle, gain, tail);
     }
     return clamp(unit, T(0), T(1));
   }

@@ -27,7 +27,7 @@ class NetworkModel final : public Model<T> {
   void transfer(const Transfer& state) override {
     Base::transfer(state);
     state.lanes("hidden_norm", &hidden_norm_);
-    state.lanes("mean_change", &mean_change_);
+    state.lanes("largest_change", &largest_change_);
   }
 
  private:
@@ -131,9 +131,9 @@ class NetworkModel final : public Model<T> {
   /// What the hidden layers' part of a step is multiplied by.
   T hidden_gain(size_t lane, T squared_step, T squared_norm) {
     if (!this->shape.balanced) return 1;
-    T& mean = at(mean_change_, lane);
+    T& largest = at(largest_change_, lane);
     const T change = squared_step * squared_norm * squared_norm;
-    mean = std::max(change, mean + (change - mean) / 1000);
+    largest = std::max(change, largest + (change - largest) / 1000);
     return per_squared_unit(lane);
   }
 
@@ -143,7 +143,7 @@ class NetworkModel final : public Model<T> {
     const T unit =
         sum_of_squares(network_weights(lane) + last.weights, last.inputs * last.outputs) /
             T(last.outputs) +
-        at(mean_change_, lane);
+        at(largest_change_, lane);
     return unit > 0 ? 1 / unit : 0;
   }
 
@@ -152,7 +152,8 @@ class NetworkModel final : public Model<T> {
   mutable Buffer<T> weights_, traces_;
   Buffer<T> error_;
   V hidden_norm_ = V(0);  ///< ‖∇output‖² in the hidden layers, as the steps weigh it.
-  V mean_change_ = V(0);  ///< The largest squared change that steps have lately asked of an output.
+  V largest_change_ =
+      V(0);  ///< The largest squared change that steps have lately asked of an output.
 };
 
 }  // namespace eligo

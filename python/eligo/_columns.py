@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -23,7 +23,14 @@ def numbers(name: str, value: Any, count: int, unread: Array | None = None) -> A
     parts = [
         _numbers(label, _array(label, part, count), unread) for label, part in _of(name, value)
     ]
-    return np.stack(parts, axis=1) if _is_frame(value) else parts[0]
+    return np.stack(parts, axis=1) if is_frame(value) else parts[0]
+
+
+def cells(name: str, value: Any) -> list[Any]:
+    """The objects in a column."""
+    if not isinstance(value, Iterable) or isinstance(value, Mapping | str):
+        raise TypeError(f"{name} must be a column, with a value a row, got {_checks.show(value)}")
+    return list(value)
 
 
 def single(name: str, array: Array) -> Array:
@@ -71,13 +78,13 @@ def require(name: str, array: Array, fine: Array, wanted: str) -> None:
         raise ValueError(f"{name} must be {wanted}, got {array[where]} in row {where[0]}")
 
 
-def _is_frame(value: Any) -> bool:
+def is_frame(value: Any) -> bool:
     return hasattr(type(value), "columns") and 0 < len(set(value.columns)) == len(value.columns)
 
 
 def _of(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     """A frame's columns, or else the value itself, each with what an error is to call it."""
-    for part in (value[key] for key in value.columns) if _is_frame(value) else [value]:
+    for part in (value[key] for key in value.columns) if is_frame(value) else [value]:
         title = getattr(part, "name", None)
         yield (f"{name} (column {title!r})" if isinstance(title, str) and title else name), part
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Dict, Space
 
 from eligo import _checks, _columns
 from eligo._columns import Array, Rows
+from eligo._spaces import Observations
 
 
 def fields(
@@ -59,6 +61,23 @@ def fields(
     steps["valid"] = np.ones(len(steps["rewards"]), bool)
     batch = {name: None if array is None else array[:, None] for name, array in steps.items()}
     return {**batch, "start_steps": np.zeros((1, 1), np.int64), "whole_episodes": whole}
+
+
+def as_rows(name: str, obs: Any, space: Space[Any]) -> Any:
+    """Nested observations as rows of inputs, in the space's own order."""
+    observations = Observations(space)
+    if obs is None or not observations.nested:
+        return obs
+    if not _columns.is_frame(obs):
+        return [observations.flatten(each) for each in _columns.cells(name, obs)]
+    if not isinstance(space, Dict):
+        return obs
+    if set(obs.columns) != set(space.keys()) or observations.size != len(space):
+        raise ValueError(
+            f"{name} must have one column for each key of {space!r}, each of which is one number, "
+            f"got the columns {list(obs.columns)}; or give a column of dicts"
+        )
+    return obs[list(space.keys())]
 
 
 def _order(first: Rows, step: Any) -> tuple[Rows, Rows]:

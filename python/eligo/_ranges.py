@@ -14,6 +14,9 @@ from eligo._spaces import Observations
 TAIL = 0.1
 # Declared bounds are believed unless they are this many times wider than what random actions reach.
 FAR_TOO_WIDE = 4.0
+# An input that never moved says nothing of its scale. Its bounds are believed if they are of an
+# everyday width. Otherwise it gets a logarithmic scale, from this far off its value to the inverse.
+_EVERYDAY, _FINEST = 1000.0, 1e-6
 
 
 @dataclass(frozen=True)
@@ -21,14 +24,16 @@ class Ranges:
     low: Floats
     high: Floats
     soft: NDArray[np.bool_]
-    """Where values beyond the range are squeezed in at its ends, and not clipped."""
+    """Where values beyond the range are squeezed in at its ends, and not clipped. A soft range of
+    no width stands for the logarithmic scale."""
 
     @property
     def middle(self) -> Floats:
         return self.low / 2 + self.high / 2
 
     def for_core(self, origin: Floats) -> Floats:
-        """For each input: middle, gain, tail. An input with no range has no gain."""
+        """For each input: middle, gain, tail. An input with no range has no gain, and one on the
+        logarithmic scale has a negative tail."""
         tail = np.where(self.soft, TAIL, 0.0)
         radius = self.high / 2 - self.low / 2
         if ((radius > 1e30) | ((radius > 0) & (radius < 1e-30))).any():
@@ -37,6 +42,8 @@ class Ranges:
                 f"got low={self.low}, high={self.high}"
             )
         gain = np.divide(0.5 - tail, radius, out=np.zeros_like(radius), where=radius > 0)
+        unknown = self.soft & (radius == 0)
+        gain[unknown], tail[unknown] = 1 / _FINEST, 0.25 / np.log(_FINEST)
         return np.stack([self.middle - origin, gain, tail], axis=1)
 
 
@@ -55,13 +62,10 @@ def found(observations: Observations, seen: Floats) -> Ranges:
     span, declared_span = most - least, observations.high - observations.low
     slack = 1e-6 * np.where(np.isfinite(declared_span), declared_span, 0)
     kept = (observations.low - slack <= least) & (most <= observations.high + slack)
-    # An input that never moved says nothing against its bounds.
-    believed = kept & np.isfinite(declared_span)
-    believed &= (declared_span <= FAR_TOO_WIDE * span) | (span == 0) | (observations.counts > 0)
-    reach = np.where(span > 0, span / 2, np.maximum(abs(most), 1))
-    middle = least / 2 + most / 2
+    widest = np.where(span > 0, FAR_TOO_WIDE * span, _EVERYDAY)
+    believed = kept & ((declared_span <= widest) | (observations.counts > 0))
     return Ranges(
-        low=np.where(believed, observations.low, middle - reach),
-        high=np.where(believed, observations.high, middle + reach),
+        low=np.where(believed, observations.low, least),
+        high=np.where(believed, observations.high, most),
         soft=~believed,
     )

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from gymnasium import Space
 from numpy.typing import ArrayLike, NDArray
 
 from eligo import _checks, _logs
@@ -130,6 +131,7 @@ class Batch:
         masks: ArrayLike | None = None,
         next_masks: ArrayLike | None = None,
         drop_last: bool = False,
+        observation_space: Space[Any] | None = None,
     ) -> Batch:
         """A log with a row for each step, as whole episodes in the order of their first rows.
 
@@ -144,6 +146,8 @@ class Batch:
                 unless one of them says otherwise. If one does not, and `next_obs` is not given,
                 what it led to is unknown, and the batch's `next_obs` is None.
             drop_last: Leaves out such rows instead, so that the rest have a `next_obs`.
+            observation_space: With a nested one, `obs` may be a column of its observations or, for
+                a `Dict`, a frame whose columns are matched to its keys by name.
 
         >>> batch = Batch.from_rows(
         ...     episode=["b", "a", "b"], obs=[0, 5, 1], actions=[1, 0, 0], rewards=[0.0, 2.0, 1.0]
@@ -151,6 +155,9 @@ class Batch:
         >>> batch.obs.ravel(), batch.terminated.ravel()
         (array([0, 1, 5]), array([False,  True,  True]))
         """
+        if observation_space is not None:
+            obs = _logs.as_rows("obs", obs, observation_space)
+            next_obs = _logs.as_rows("next_obs", next_obs, observation_space)
         columns = episode, obs, actions, rewards, probs, log_probs, step, next_obs
         ends = terminated, truncated
         return cls._trusted(**_logs.fields(*columns, *ends, masks, next_masks, drop_last))

@@ -9,19 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eligo import _checks, _fitting
+from eligo import _checks, _fitting, _regression
 from eligo._checks import Floats
 from eligo._fitting import DivergenceWarning
 from eligo.batch import Array, Batch
-from eligo.features import Tiles
-from eligo.network import MLP
-from eligo.optimizers import Adam
 from eligo.policies import Policy
 from eligo.values import ActionValues, ValueFunction
 
-# A network takes at least this many steps toward each iteration's targets.
-_NETWORK_STEPS = 256
-_TILE_ROUNDS = 4
 # Values this many times the first targets have diverged: no discount short of 1 could give them.
 _RUNAWAY = 1e12
 
@@ -46,8 +40,9 @@ def fitted_q_iteration(
     """Fits `q`, in place and over and over, to r + γ·max q(S′, ·) on the batch's steps.
 
     With a `policy` it evaluates that one: the target has `q.under(policy, S′)` in place of the
-    maximum. Linear features are fitted by least squares, tiles by a few rounds toward it, and a
-    network by Adam.
+    maximum. Either is clipped to what the batch's rewards could add up to, so that errors cannot
+    feed on each other without bound. Linear features are fitted by least squares, tiles by a few
+    rounds toward it, and a network by Adam.
 
     >>> import eligo, gymnasium
     >>> two = gymnasium.spaces.Discrete(2)
@@ -76,48 +71,34 @@ def fitted_q_iteration(
     batch._views_for(q)
     gammas = _checks.per_run("gamma", gamma, q.runs, 0, 1).reshape((-1, 1, 1) if q.runs else ())
     how: dict[str, Any] = {"mask": batch.next_masks, "per_run": bool(batch.runs)}
+    # What follows a termination is never used, and so may be anything.
+    ended = batch.terminated.reshape(
+        batch.terminated.shape + (1,) * (batch.obs.ndim - batch.valid.ndim)
+    )
+    next_obs = np.where(ended, batch.obs, batch.next_obs)
     if batch.next_masks is not None:
         how["mask"] = batch.next_masks | batch.terminated[..., None]
+    rewards = np.where(batch.valid, batch.rewards, 0.0)
+    least, most = (
+        sign * _most_return((sign * rewards).max(axis=(-2, -1), keepdims=True), gammas)
+        for sign in (-1, 1)
+    )
 
     def targets() -> Array:
         if policy is None:
-            starts = np.cumsum(q._actions.counts) - q._actions.counts
-            ahead = np.maximum.reduceat(q(batch.next_obs, **how), starts, axis=-1).sum(axis=-1)
+            parts = np.split(q(next_obs, **how), np.cumsum(q._actions.counts)[:-1], axis=-1)
+            ahead = np.sum([part.max(axis=-1) for part in parts], axis=0)
         else:
-            ahead = q.under(policy, batch.next_obs, **how)
-        return batch.rewards + gammas * np.where(batch.terminated, 0, ahead)
+            ahead = q.under(policy, next_obs, **how)
+        return batch.rewards + gammas * np.where(batch.terminated, 0, ahead.clip(least, most))
 
     return iterate(q, batch, targets, iterations)
 
 
-def _regression(
-    function: Any, batch: Batch, inputs: tuple[Array, ...]
-) -> Callable[[Array], object]:
-    """How the function is fitted to one iteration's targets."""
-    features, rows = function._features, batch.valid.shape[-2] * batch.valid.shape[-1]
-    if isinstance(features, MLP):
-        minibatch = min(rows, 64)
-        epochs, optimizer = -(-_NETWORK_STEPS // max(1, rows // minibatch)), Adam()
-        return lambda targets: function.fit(batch, targets, optimizer, epochs, minibatch)
-    if not isinstance(features, Tiles) or not (
-        function._actions is None or function._actions.single
-    ):
-        return lambda targets: function.fit(batch, targets)
-
-    # Exact least squares gives a tile that few steps touch a huge weight, and the maximum finds it.
-    # Moving each tile by the mean error of its steps tends to the same fit, but gently.
-    per_run = bool(function.runs)
-    each = [function.runs] if per_run and not batch.runs else []
-    every: Any = [np.broadcast_to(x, (*each, *x.shape)) for x in (*inputs, batch.valid)]
-    share = 1 / (features.tilings * np.maximum(function.gradient(*every, per_run=per_run), 1))
-
-    def by_tiles(targets: Array) -> None:
-        for _ in range(_TILE_ROUNDS):
-            errors = np.where(every[-1], targets - function(*every[:-1], per_run=per_run), 0)
-            sums = function.gradient(*every[:-1], errors, per_run=per_run)
-            function.weights = function.weights + share * sums
-
-    return by_tiles
+def _most_return(reward: Array, gamma: Array) -> Array:
+    """What steps that each pay at most this reward can add up to."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(reward > 0, reward / (1 - gamma), 0)
 
 
 def iterate(
@@ -129,7 +110,7 @@ def iterate(
     """Fits the function to `targets()` so many times. A run that diverges stays as it then is."""
     iterations = _checks.integer("iterations", iterations, 1, 10**7)
     inputs = (batch.obs, batch.actions) if isinstance(function, ActionValues) else (batch.obs,)
-    fit = _regression(function, batch, inputs)
+    fit = _regression.choose(function, batch, inputs)
 
     def largest(numbers: Array) -> Array:
         return np.asarray(np.where(batch.valid, abs(numbers), 0).max(axis=(-2, -1), initial=0))

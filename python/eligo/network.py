@@ -23,7 +23,7 @@ class MLP(_Scaled):
     """A multilayer perceptron with hidden layers of these sizes. The last one is the features.
 
     Each input's range is scaled to ±1, and is not clipped. Without `low` and `high`, a learner
-    finds the ranges. A discrete input becomes a 1 among zeros.
+    finds the ranges. A `Discrete` or `MultiDiscrete` number becomes a 1 among zeros.
 
     `weights` are flat: for each layer, a matrix of `[inputs + 1, outputs]` whose last row is the
     bias. Hidden layers start orthogonal, and the last one at 0.
@@ -75,7 +75,7 @@ class MLP(_Scaled):
     def _build(self, setting: _Setting) -> core.Basis:
         middle, gain, tail = setting.scaler().T
         return setting.kernels.flattened(
-            np.stack([middle, gain / (0.5 - tail), tail], axis=1),
+            np.stack([middle, np.where(tail < 0, gain, gain / (0.5 - tail)), tail], axis=1),
             setting.observations.categories,
             self.sizes,
             self.activation == "relu",

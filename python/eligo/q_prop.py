@@ -69,6 +69,10 @@ class QProp(BatchLearner):
         self.replay = self.make_replay_buffer(buffer)
         self.q = self.make_action_values()
         self.slow_q = copy.copy(self.q)
+        # An optimiser's schedule counts the steps that it is given, and q is given more.
+        rate, kind = self.critic_optimizer.lr, type(self.critic_optimizer)
+        rate = None if rate is None else self.schedule("critic_lr", rate).stretched(replay_ratio)
+        self.q_optimizer = kind(rate, max_grad_norm=self.critic_optimizer.max_grad_norm)
 
     def update(self, batch: Batch) -> dict[str, ArrayLike]:
         values, advantages = self.advantages(batch)
@@ -120,6 +124,6 @@ class QProp(BatchLearner):
         ahead = self.slow_q.under(self.actor, steps.next_obs, mask=steps.next_masks, per_run=True)
         targets = steps.rewards + self.gamma * ~steps.terminated * ahead
         minibatch = min(self.minibatch, self.replay_size)
-        report = self.q.fit(steps, targets, self.critic_optimizer, minibatch=minibatch)
+        report = self.q.fit(steps, targets, self.q_optimizer, minibatch=minibatch)
         self.slow_q.move_toward(self.q, learning * np.squeeze(self.target_rate))
         return np.asarray(report["loss"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,6 +46,19 @@ class Schedule(Stateful):
         scale = _checks.reals("scale", scale, 1 / _LARGEST)
         schedule._terms = _Terms.of(start=first, end=first, steps=math.inf, scale=scale)
         return schedule
+
+    def stretched(self, factor: float) -> Schedule:
+        """The same values over `factor` times as many steps."""
+        factor, terms = (
+            _checks.real("factor", _checks.reals("factor", factor, 1e-9, 1e9)),
+            self._terms,
+        )
+        longer = copy.copy(self)
+        longer._terms = _Terms.of(
+            **vars(terms)
+            | {"steps": np.maximum(terms.steps * factor, 1), "scale": terms.scale * factor}
+        )
+        return longer
 
     def __call__(self, t: ArrayLike) -> float | Floats:
         """The value after `t` steps."""

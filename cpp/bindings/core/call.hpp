@@ -51,7 +51,15 @@ class Call {
   void take_mask(py::handle mask) {
     if (mask.is_none()) return;
     if (!signature_.choices) refuse("mask is only for Discrete and MultiDiscrete actions");
-    rows.mask = take("mask", mask, {&signature_.choices, 1}, true);
+    // Gymnasium writes the mask of an action of several parts as a tuple, with an array for each.
+    py::object joined = py::reinterpret_borrow<py::object>(mask);
+    if (!signature_.action.empty() && py::isinstance<py::tuple>(mask) && py::len(mask)) {
+      const py::array first = real_array("mask", mask[py::int_(0)]);
+      if (first.ndim() && shape_of(first).back() < signature_.choices) {
+        joined = py::module_::import("numpy").attr("concatenate")(mask, -1);
+      }
+    }
+    rows.mask = take("mask", joined, {&signature_.choices, 1}, true);
   }
 
   /// An argument with `each` for every observation or, if it may be `shared`, once for all.

@@ -23,7 +23,7 @@ void bind_features(py::module_& module) {
   module.def("flattened",
              [](const Array<double>& inputs, const Array<size_t>& counts,
                 const Array<size_t>& hidden, bool relu) -> Shared {
-               return std::make_shared<Flattened<T>>(to_structs<Standard, 3>(inputs),
+               return std::make_shared<Flattened<T>>(to_structs<Range, 3>(inputs),
                                                      to_vector(counts),
                                                      Hidden{to_vector(hidden), relu});
              });

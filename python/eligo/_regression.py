@@ -1,0 +1,91 @@
+"""How a function is fitted to the targets of one iteration."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from eligo.batch import Array, Batch
+from eligo.features import Tiles
+from eligo.network import MLP
+from eligo.optimizers import Adam
+
+Fit: TypeAlias = Callable[[Array], object]
+
+_NETWORK_STEPS, _MINIBATCH, _TILE_ROUNDS = 256, 64, 4
+
+
+def choose(function: Any, batch: Batch, inputs: tuple[Array, ...]) -> Fit:
+    if isinstance(function._features, MLP):
+        _require_scaled(function, batch)
+        return _by_adam(function, batch)
+    if isinstance(function._features, Tiles):
+        return _by_tiles(function, batch, inputs)
+    return partial(function.fit, batch)
+
+
+def _require_scaled(function: Any, batch: Batch) -> None:
+    """A network takes an input with no bounds as it is, and cannot learn from one far from ±1."""
+    encoding = function._home.encoding
+    observations = encoding.observations
+    ranges, seen = encoding.ranges[function._features], batch.obs[batch.valid]
+    if function._features.low is not None or not seen.size:
+        return
+    seen = seen.reshape(-1, observations.size).astype(np.float64)
+    least, most = seen.min(axis=0), seen.max(axis=0)
+    span, size = most - least, np.maximum(-least, most)
+    unbounded = np.isinf(observations.high - observations.low) & ~ranges.soft
+    if (unsuited := unbounded & ((size > 50) | ((span > 0) & (span < 0.02)))).any():
+        i = unsuited.argmax()
+        raise ValueError(
+            f"input {i} has no bounds, and runs from {least[i]:g} to {most[i]:g} in the batch: "
+            "give the MLP low= and high=, such as each input's least and greatest"
+        )
+
+
+def _by_adam(function: Any, batch: Batch) -> Fit:
+    """Each run takes as many whole epochs as give it enough steps."""
+    counts, optimizer = batch.valid.sum(axis=(-2, -1), keepdims=True), Adam()
+    epochs = -(-_NETWORK_STEPS // np.maximum(counts // _MINIBATCH, 1))
+    fields = {field.name: getattr(batch, field.name) for field in dataclasses.fields(batch)}
+    groups = {
+        count: Batch._trusted(**fields | {"valid": batch.valid & (epochs == count)})
+        for count in np.unique(epochs).tolist()
+    }
+    minibatch = min(batch.valid.shape[-2] * batch.valid.shape[-1], _MINIBATCH)
+    return lambda targets: [
+        function.fit(some, targets, optimizer, count, minibatch) for count, some in groups.items()
+    ]
+
+
+def _by_tiles(function: Any, batch: Batch, inputs: tuple[Array, ...]) -> Fit:
+    """Exact least squares gives a tile that few steps touch a huge weight, and the maximum finds
+    it. Moving each tile by the mean error of its steps tends to the same fit, but gently."""
+    per_run, actions = bool(function.runs), function._actions
+    each = [function.runs] if per_run and not batch.runs else []
+    *given, valid = (np.broadcast_to(x, (*each, *x.shape)) for x in (*inputs, batch.valid))
+    # Each weight's Σ x² over the steps, which for an x of 1 is their count.
+    squares, terms = (
+        function.gradient(*given, valid, per_run=per_run),
+        actions.size if actions else 1,
+    )
+    if actions and not actions.choices:
+        centre, radius, low, high = actions.ranges().T
+        u = (given[1].reshape(*valid.shape, -1).clip(low, high) - centre) / radius
+        for i in range(parts := actions.size):
+            sums = function.gradient(*given, valid * u[..., i] ** 2, per_run=per_run)
+            squares[..., [1 + i, 1 + parts + i], :] = sums[..., [0, 1 + parts + i], :]
+        terms = 1 + 2 * parts
+    share = 1 / (function._features.tilings * terms * np.maximum(squares, 1))
+
+    def fit(targets: Array) -> None:
+        for _ in range(_TILE_ROUNDS):
+            errors = np.where(valid, targets - function(*given, per_run=per_run), 0)
+            sums = function.gradient(*given, errors, per_run=per_run)
+            function.weights = function.weights + share * sums
+
+    return fit
