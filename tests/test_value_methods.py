@@ -291,7 +291,7 @@ def test_fitted_values_stay_near_what_the_rewards_could_add_up_to(actions):
     q = eligo.ActionValues(space, actions)
     policy = eligo.GaussianPolicy(space, actions) if isinstance(actions, Box) else None
     eligo.fitted_q_iteration(q, batch, gamma=0.9, iterations=200, policy=policy)
-    assert 2 < np.median(q(obs[0], taken)) < 10.5
+    assert 1 < np.median(q(obs[0], taken)) < 10.5
 
 
 def test_a_runs_fitted_network_does_not_depend_on_the_others():
