@@ -18,6 +18,15 @@ def cartpole_policy(**more):
     return policy
 
 
+@pytest.mark.parametrize("name", ["obs", "actions", "next_obs", "log_probs"])
+def test_a_batch_refuses_a_nan_unless_it_is_never_read(name):
+    fields = dict.fromkeys(("obs", "actions", "rewards", "next_obs", "log_probs"), np.zeros((2, 1)))
+    fields[name] = [[0], [np.nan]]
+    with pytest.raises(ValueError, match=f"{name} must be finite"):
+        eligo.Batch(**fields)
+    assert eligo.Batch(**fields, valid=[[True], [False]]).valid.sum() == 1
+
+
 @pytest.mark.parametrize("how", [{"steps": 300}, {"episodes": 5}])
 @pytest.mark.parametrize(
     ("space", "actions"),

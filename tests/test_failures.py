@@ -159,7 +159,7 @@ def test_a_diverged_run_is_stopped_and_reported_and_the_others_go_on(
 
 @learners
 @pytest.mark.parametrize("work", ["learn", "evaluate"])
-def test_ctrl_c_interrupts_and_the_learner_goes_on_with_the_same_bits(learner, work):
+def test_ctrl_c_interrupts_and_the_learner_goes_on_with_the_same_bits(learner, work, tmp_path):
     agent = learner("Pendulum-v1", runs=20, seed=0)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     threading.Timer(0.15, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -167,6 +167,8 @@ def test_ctrl_c_interrupts_and_the_learner_goes_on_with_the_same_bits(learner, w
     with pytest.raises(KeyboardInterrupt):
         getattr(agent, work)(steps=10**8)
     assert time.perf_counter() - start < 30
+    agent.save(tmp_path / "interrupted.npz")
+    agent = eligo.load(tmp_path / "interrupted.npz")
     agent.learn(100)
     uncut = learner("Pendulum-v1", seed=0)
     uncut.learn(agent.history.steps[0])

@@ -124,6 +124,8 @@ def test_the_cases_with_known_answers():
     assert constant([9, 1, 2]).sample(0, mask=[0, 1, 1], deterministic=True) == 2
     assert constant([9, 1, 2]).log_prob(0, 0, mask=[0, 1, 1]) == -np.inf
     assert constant([0, -300]).log_prob(0, 1) == -300
+    with pytest.raises(ValueError, match="mask"):
+        constant([9, 1, 2]).sample(0, mask=[0, 0, 0], deterministic=True)
 
 
 def test_samples_follow_the_masked_probabilities_within_4_standard_errors():

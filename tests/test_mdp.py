@@ -84,6 +84,14 @@ def test_the_best_returns_are_the_known_ones(env_id, keywords, best, method):
     assert np.allclose(mdp.state_values(policy, 1), values)
 
 
+@pytest.mark.parametrize(
+    ("right", "expected"), [(2 - np.sqrt(2), -11.656854), (0.95, -44.21), (0.05, -82.11)]
+)
+def test_the_corridor_has_the_known_returns_of_the_best_and_the_greedy_policies(right, expected):
+    mdp = eligo.FiniteMDP.from_gymnasium("eligo/ShortCorridor-v0")
+    assert mdp.performance([[1 - right, right]] * 4, 1) == pytest.approx(expected, abs=0.005)
+
+
 def test_access_control_has_the_known_optimum():
     mdp = eligo.FiniteMDP.from_gymnasium("eligo/AccessControl-v0")
     best = mdp.policy_iteration(0.99999).policy

@@ -6,12 +6,14 @@ import math
 import numbers
 import os
 import reprlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from eligo import _memory
 from eligo._simd import core
 
 Floats = NDArray[np.float64]
@@ -20,6 +22,7 @@ show = reprlib.repr
 
 MOST_STEPS = 2**62
 MOST_THREADS = 1024
+_LARGE = 2**24
 
 
 def integer(name: str, value: object, least: int = 1, most: int = MOST_STEPS) -> int:
@@ -51,6 +54,8 @@ def switch(name: str, value: object) -> bool:
 def path(name: str, value: object) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise TypeError(f"{name} must be the name of a file, got {show(value)}")
+    if not os.fspath(value):
+        raise ValueError(f"{name} must be the name of a file, got an empty one")
     return Path(value)
 
 
@@ -68,12 +73,38 @@ def either(**arguments: object) -> None:
         raise ValueError(f"give {' or '.join(arguments)}, never both, got {given}")
 
 
-def real_array(name: str, value: object) -> NDArray[Any]:
-    """An array of any real dtype, not copied if it is one already."""
+def keywords(name: str, value: object) -> dict[str, Any]:
+    """A copy of a dict by names, or an empty one for None."""
+    if value is None:
+        return {}
+    if not (isinstance(value, Mapping) and all(isinstance(key, str) for key in value)):
+        raise TypeError(f"{name} must be a dict whose keys are names, got {show(value)}")
+    return dict(value)
+
+
+def time_limit(value: object) -> int | None:
+    """As in `gymnasium.make`, −1 is no limit."""
+    if isinstance(value, numbers.Real) and value == -1:
+        return None
+    return optional_integer("max_episode_steps", value)
+
+
+def any_array(
+    name: str, value: object, wanted: str = "be an array of real numbers"
+) -> NDArray[Any]:
+    """An array of any dtype, not copied if it is one already."""
     try:
         array = np.asarray(value)
     except ValueError as error:
-        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+        raise ValueError(f"{name} must {wanted}: {error}") from None
+    if array.size > _LARGE and 0 in array.strides:  # a broadcast view can be of any size
+        _memory.require(array.nbytes, f"{name} of shape {array.shape}")
+    return array
+
+
+def real_array(name: str, value: object) -> NDArray[Any]:
+    """An array of any real dtype, not copied if it is one already."""
+    array = any_array(name, value)
     if array.dtype.kind not in "fiub":
         raise TypeError(f"{name} must be real numbers, got {show(value)}")
     return array
@@ -106,18 +137,23 @@ def flags(name: str, array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-def real(name: str, value: object) -> float:
-    array = reals(name, value)
-    if array.ndim:
+def real(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> float:
+    array = reals(name, value, least, most)
+    if array.ndim or isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be one number, got {show(value)}")
     return float(array)
+
+
+def bound(name: str, value: object) -> float:
+    """One number, which may be infinite."""
+    return value if isinstance(value, float) and math.isinf(value) else real(name, value)
 
 
 def per_run(
     name: str, value: object, runs: int | None, least: float = 0, most: float = math.inf
 ) -> Floats:
     """One number, or one per run, as an array with one per run."""
-    if isinstance(value, bool):
+    if isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be a number, got {value}")
     array = reals(name, value, least, most)
     if array.ndim and array.shape != (runs,):

@@ -83,10 +83,7 @@ def _of(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _array(name: str, value: Any, count: int | None) -> Array:
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} must have the same shape in every row: {error}") from None
+    array = _checks.any_array(name, value, "have the same shape in every row")
     if not array.ndim:
         raise TypeError(f"{name} must be a column, with a value a row, got {_checks.show(value)}")
     if count not in (None, len(array)):

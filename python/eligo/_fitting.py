@@ -36,8 +36,8 @@ def column(name: str, value: ArrayLike, runs: int | None, most: float = math.inf
     """A number, or one per run (flat, or shaped to broadcast over a batch), as a matrix."""
     if type(value) is float and 0 <= value <= min(most, 1e300):
         return np.array(value, ndmin=2)
-    if np.shape(value) == (runs, 1, 1):
-        value = np.ravel(value)
+    if (array := _checks.real_array(name, value)).shape == (runs, 1, 1):
+        value = array.ravel()
     return _checks.per_run(name, value, runs, 0, most).reshape(-1, 1, 1)
 
 

@@ -58,7 +58,7 @@ def of_inputs(
 ) -> Plane:
     points = _checks.integer("points", points, 2)
     given: Any = range(min(space.size, 2)) if inputs is None else inputs
-    if np.shape(given) not in ((1,), (2,)) or len(set(given)) < len(given):
+    if _checks.any_array("inputs", given).shape not in ((1,), (2,)) or len(set(given)) < len(given):
         raise ValueError(f"inputs must be one or two different indices, got {_checks.show(inputs)}")
     chosen = [_checks.integer("inputs", index, 0, space.size - 1) for index in given]
     whole, ranges = space.counts > 0, covered or space

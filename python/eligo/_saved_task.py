@@ -101,8 +101,8 @@ class SavedTask(Task):
         env = self._registered() if env is None else env
         name = env.id if isinstance(env, EnvSpec) else env
         name = name.rpartition(":")[2] if isinstance(name, str) else type(env).__name__
-        if _task.is_recipe(env) and name == self.name and isinstance(env_kwargs, Mapping | None):
-            env_kwargs = self._keywords_with(env_kwargs or {})
+        if _task.is_recipe(env) and name == self.name:
+            env_kwargs = self._keywords_with(_checks.keywords("env_kwargs", env_kwargs))
         task = Task(env, env_kwargs, copies, self.masked)
         self._require_spaces(task.first)
         if task._program:

@@ -46,10 +46,8 @@ def is_one_env(env: object) -> bool:
 def make(env_id: Recipe, keywords: Mapping[str, Any]) -> Env:
     """`gymnasium.make`, with a wrong id or time limit reported as a wrong argument."""
     keywords = dict(keywords)
-    if keywords.get("max_episode_steps") not in (None, -1):
-        keywords["max_episode_steps"] = _checks.integer(
-            "max_episode_steps", keywords["max_episode_steps"]
-        )
+    if (limit := keywords.get("max_episode_steps")) is not None:
+        keywords["max_episode_steps"] = _checks.time_limit(limit) or -1
     if isinstance(env_id, CompiledEnv):
         if keywords.get("max_episode_steps", -1) is None:
             del keywords["max_episode_steps"]
@@ -109,9 +107,8 @@ class Task:
         masked: bool = False,
     ) -> None:
         by_id = is_recipe(env)
-        if env_kwargs is not None and not isinstance(env_kwargs, Mapping):
-            raise TypeError(f"env_kwargs must be a dict, got {_checks.show(env_kwargs)}")
-        if env_kwargs and not by_id:
+        self.keywords = _checks.keywords("env_kwargs", env_kwargs)
+        if self.keywords and not by_id:
             raise ValueError(f"env_kwargs go with a Gymnasium id, but env is {env!r}")
         if is_one_env(env) and runs > 1:
             raise ValueError(
@@ -126,7 +123,6 @@ class Task:
                 f"got {_checks.show(env)}"
             )
         self._source: Any = env
-        self.keywords = dict(env_kwargs or {})
         _require_a_seed(self.first)
         self.observations = Observations(self.first.observation_space)
         self.actions = Actions(self.first.action_space)

@@ -85,7 +85,7 @@ class Batch:
                 return np.full(shape, default)
             return _checks.flags(name, take(name, value, name.endswith("masks"))).astype(bool)
 
-        starts = _checks.reals("start_steps", start_steps, 0)
+        starts = _checks.reals("start_steps", start_steps, 0, _checks.MOST_STEPS)
         first_row = (*shape[:-2], 1, shape[-1])
         if starts.ndim and starts.shape != first_row:
             raise ValueError(f"start_steps must have shape {first_row}, got {starts.shape}")
@@ -104,7 +104,10 @@ class Batch:
             start_steps=starts.astype(np.int64),
         )
         valid = self.valid
-        _checks.within("rewards", self.rewards[valid], -math.inf, math.inf)
+        used = dict.fromkeys(("rewards", "obs", "actions", "log_probs"), valid)
+        for name, steps in (used | {"next_obs": valid & ~self.terminated}).items():
+            if (given := getattr(self, name)) is not None:
+                _checks.within(name, given if steps.all() else given[steps], -math.inf, math.inf)
         self.rewards[~valid] = 0
         for array in (self.obs, self.next_obs, self.actions, self.masks, self.next_masks):
             if array is not None and valid.any() and not valid.all():

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, Self, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from eligo import _checks, _interrupts, _stateful, _task, collector, schedule
+from eligo import _checks, _fitting, _interrupts, _stateful, _task, collector, replay, schedule
 from eligo._function import Function, Home
 from eligo._simd import core
 from eligo._stateful import State
@@ -166,6 +166,7 @@ class BatchLearner(Learner):
 
         Keep the result in an attribute, so that `agent[k]` gets its own run's value.
         """
+        least, most = _checks.bound("least", least), _checks.bound("most", most)
         values = _checks.per_run(name, value, self._runs, least, most)
         if (values == values[0]).all():
             return float(values[0])
@@ -178,6 +179,7 @@ class BatchLearner(Learner):
 
     def minibatch_size(self, given: int | None, default: int) -> int:
         """Checks a `minibatch` against the batch. Left out, it is `default` or a smaller batch."""
+        default = _checks.integer("default", default)
         size = self.num_envs * self.batch_steps if self.batch_steps else math.inf
         if given is None:
             return int(min(default, size))
@@ -190,6 +192,7 @@ class BatchLearner(Learner):
 
     def advantages(self, batch: Batch) -> tuple[Array, Array]:
         """The critic's values of the batch's steps, and the advantages that GAE makes of them."""
+        _fitting.require_batch(batch)
         values, ahead = (self.critic(obs, per_run=True) for obs in (batch.obs, batch.next_obs))
         ends = {"terminated": batch.terminated, "truncated": batch.truncated}
         return values, gae(
@@ -205,7 +208,7 @@ class BatchLearner(Learner):
         """A new buffer for each run. One that the steps could not fit in is refused at once."""
         capacity, actions = _checks.integer("buffer", capacity), self._task.actions
         numbers = 2 * self._task.observations.size + actions.size + 1
-        ReplayBuffer.require_room(capacity, self._runs, numbers * self._encoding.dtype.itemsize)
+        replay.require_room(capacity, self._runs, numbers * self._encoding.dtype.itemsize)
         seed = _checks.NumberedSeed(self._seed, self._numbers)
         return ReplayBuffer(capacity, runs=self._runs, seed=seed)
 

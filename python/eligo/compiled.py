@@ -61,17 +61,13 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         mask: Callable[..., None] | None = None,
         params: Mapping[str, object] | None = None,
     ) -> None:
-        if params is not None and not isinstance(params, Mapping):
-            raise TypeError(f"params must be a dict, got {_checks.show(params)}")
         extra = {"observe": observe, "mask": mask}
         functions = {"reset": reset, "step": step} | {
             k: f for k, f in extra.items() if f is not None
         }
         self.observation_space, self.action_space = observation_space, action_space
-        limit = _time_limit(max_episode_steps)
-        self._begin(
-            Program(functions, observation_space, action_space, state_size, params or {}, limit)
-        )
+        limit, params = _checks.time_limit(max_episode_steps), _checks.keywords("params", params)
+        self._begin(Program(functions, observation_space, action_space, state_size, params, limit))
 
     def _begin(self, program: Program) -> None:
         self._program, self.state = program, np.zeros(program.state_size)
@@ -100,7 +96,7 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
                 f"{list(self.params._fields)}, got {sorted(unknown)}"
             )
         if changes:
-            limit = _time_limit(changes.pop("max_episode_steps", program.time_limit))
+            limit = _checks.time_limit(changes.pop("max_episode_steps", program.time_limit))
             program = program.changed(changes, limit)
         other = copy.deepcopy(self)
         other._np_random = other._np_random_seed = None
@@ -115,7 +111,8 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, Info]:
-        super().reset(seed=seed)
+        _checks.keywords("options", options)
+        super().reset(seed=None if seed is None else _checks.seed(seed))
         obs, _, _, _, info = self._play(np.empty(0), 0)
         return obs, info
 
@@ -141,8 +138,3 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
         obs = int(seen[0]) if space.states else seen.astype(space.space.dtype).reshape(space.shape)
         info = {} if mask is None else {"action_mask": mask.astype(np.int8)}
         return obs, reward, terminated, truncated, info
-
-
-def _time_limit(steps: Any) -> int | None:
-    """As in `gymnasium.make`, −1 is no limit."""
-    return None if steps in (None, -1) else _checks.integer("max_episode_steps", steps)

@@ -249,9 +249,11 @@ def _per_input(name: str, value: ArrayLike | None, observations: Observations) -
 
 
 def _bins(bins: ArrayLike) -> int | tuple[int, ...]:
-    if np.ndim(bins) == 0:
-        return _checks.integer("bins", bins, 1, 2**16)
-    return tuple(_checks.integer("bins", b, 1, 2**16) for b in np.ravel(bins).tolist())
+    array = _checks.any_array("bins", bins)
+    counts = tuple(_checks.integer("bins", b, 1, 2**16) for b in array.ravel().tolist())
+    if not counts:
+        raise ValueError(f"bins must be one number or one for each input, got {_checks.show(bins)}")
+    return counts if array.ndim else counts[0]
 
 
 def _product(counts: NDArray[Any]) -> int:

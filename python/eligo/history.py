@@ -108,7 +108,7 @@ class History:
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Writes a row for each episode in `returns`: run, episode, length, return."""
-        with self._lock, open(os.fspath(path), "w", newline="", encoding="utf-8") as file:
+        with self._lock, _checks.path("path", path).open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)
             writer.writerow(["run", "episode", "length", "return"])
             for run in range(self._runs or 1):
@@ -185,8 +185,7 @@ class History:
     def _curves(self, points: int, by: Axis, end: int | None = None) -> tuple[Floats, Floats]:
         """The middle of each part, and [runs, points]. They may be given another `end`."""
         points, runs = _checks.integer("points", points), self._runs or 1
-        if by not in ("steps", "episodes"):
-            raise ValueError(f"by must be 'steps' or 'episodes', got {_checks.show(by)}")
+        _checks.choice("by", by, ("steps", "episodes"))
         _memory.require(8 * (runs + 4) * points, f"a curve of points={points:,}")
         with self._lock:
             learner = self._learner

@@ -331,11 +331,15 @@ class Learner(Stateful):
         """A copy of one run, as a single learner. It goes on exactly as that run would."""
         if self._runs is None:
             raise TypeError("this is a single learner; only one made with runs= can be indexed")
-        if not hasattr(run, "__index__"):
-            raise TypeError(f"a run's index must be a whole number, got {_checks.show(run)}")
-        if not -self._runs <= operator.index(run) < self._runs:
-            raise IndexError(f"run {run} is out of range for runs={self._runs}")
-        single: Self = _stateful.of_run(self, operator.index(run) % self._runs)
+        try:
+            run = operator.index(run)
+        except TypeError:
+            raise TypeError(
+                f"a run's index must be a whole number, got {_checks.show(run)}"
+            ) from None
+        if not -self._runs <= run < self._runs:
+            raise IndexError(f"run {_checks.show(run)} is out of range for runs={self._runs}")
+        single: Self = _stateful.of_run(self, run % self._runs)
         return single
 
     def save(self, path: str | os.PathLike[str]) -> None:

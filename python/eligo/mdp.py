@@ -169,7 +169,7 @@ class FiniteMDP(FiniteSource):
     ) -> Solution:
         """Sweeps until no value moves by more than `tolerance` times the largest."""
         gamma, sweeps = _discount(gamma), _checks.integer("sweeps", sweeps)
-        tolerance = _checks.real("tolerance", _checks.reals("tolerance", tolerance, 0))
+        tolerance = _checks.real("tolerance", tolerance, 0, 1)
         # With γ = 1, starting from a policy that ends keeps a cycle of no reward from looking best.
         values = self.state_values(self._uniform(), 1) if gamma == 1 else np.zeros(self._shape[0])
         for _ in range(sweeps):
@@ -336,7 +336,7 @@ class FiniteMDP(FiniteSource):
 
 
 def _discount(gamma: float) -> float:
-    return _checks.real("gamma", _checks.reals("gamma", gamma, 0, 1))
+    return _checks.real("gamma", gamma, 0, 1)
 
 
 def _spread(numbers: Floats, used: Flags) -> Floats:

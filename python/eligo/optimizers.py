@@ -45,7 +45,7 @@ class Optimizer(Stateful):
         self.lr, self.max_grad_norm = lr, max_grad_norm
         self._relative_epsilon = _RELATIVE_EPSILON
         if lr is not None:
-            schedule.table("lr", lr, schedule.count(lr))
+            schedule.table("lr", lr, schedule.count(lr) or None)
         if max_grad_norm is not None:
             _checks.reals("max_grad_norm", max_grad_norm, 1e-300)
         self._states: weakref.WeakKeyDictionary[Function, core.Optimizer] = (
@@ -148,4 +148,4 @@ class Adam(Optimizer):
             raise ValueError(f"betas must be two numbers, got {_checks.show(betas)}")
         self._betas = (pair[0], pair[1])
         if epsilon is not None:
-            self._epsilon = _checks.real("epsilon", _checks.reals("epsilon", epsilon, 1e-300))
+            self._epsilon = _checks.real("epsilon", epsilon, 1e-300)

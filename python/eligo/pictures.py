@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -76,12 +76,12 @@ def plot_policy(
     actions = view.actions
     if not actions.choices:
         _checks.either(action=action, part=part)
-        name, given = ("part", part or 0) if action is None else ("action", action)
-        part = _checks.integer(name, given, 0, actions.size - 1)
+        name, given = ("part", part) if action is None else ("action", action)
+        part = _checks.integer(name, 0 if given is None else given, 0, actions.size - 1)
         means = view.apply(view.function.mean)[..., part]
         means = np.clip(means, actions.low[part], actions.high[part])
         return view.draw(ax, means, "Mean action" + f", part {part}" * (actions.size > 1))
-    part = _checks.integer("part", part or 0, 0, actions.size - 1)
+    part = _checks.integer("part", 0 if part is None else part, 0, actions.size - 1)
     names, which = view.action_names(action_names, part), f", part {part}" * (actions.size > 1)
     probs = view.parts(view.apply(view.function.probs, mask=view.masks()))[part]
     if action is not None:
@@ -163,7 +163,8 @@ class _View:
             each: list[Any] = [np.hstack(mask(observations[at])) for at in np.ndindex(shape)]
             return np.reshape(each, (*shape, -1))
         if mask is not None:
-            return mask if np.ndim(mask) else np.full(self.actions.choices, mask)
+            mask = _checks.real_array("mask", mask)
+            return mask if mask.ndim else np.full(self.actions.choices, mask)
         if task and task.masked and task._masks is None:
             raise ValueError(
                 "this learner has masked=True, so its picture needs mask=: a function from an "
@@ -286,6 +287,7 @@ def _choose_plane(function: Function, shape: ArrayLike | None, where: dict[str, 
 
 
 def _names(argument: str, given: Sequence[str], count: int) -> list[str]:
-    if not hasattr(given, "__len__") or len(given) != count:
+    is_sized = isinstance(given, Sized) and getattr(given, "ndim", 1)
+    if not is_sized or len(given) != count:
         raise ValueError(f"{argument} must be {count} names, got {_checks.show(given)}")
     return [_tables.label(name) for name in given]

@@ -167,7 +167,7 @@ class ParametricPolicy(Policy):
         Returns the first epoch's "loss" and "entropy".
         """
         _fitting.require_batch(batch)
-        if per_episode:
+        if per_episode := _checks.switch("per_episode", per_episode):
             batch._require_whole_episodes()
         if clip is not None:
             if batch.log_probs is None:
@@ -199,7 +199,7 @@ class ParametricPolicy(Policy):
             epochs,
             minibatch,
             normalize=_checks.switch("normalize", normalize),
-            per_episode=_checks.switch("per_episode", per_episode),
+            per_episode=per_episode,
             clip=clip,
             entropy=_fitting.column("entropy", entropy, self.runs),
             extra=extra,

@@ -28,16 +28,10 @@ class ReplayBuffer(Stateful):
     def __init__(self, capacity: int, *, runs: int | None = None, seed: int | None = None) -> None:
         self.capacity = _checks.integer("capacity", capacity)
         self.runs, self.seed = _checks.optional_integer("runs", runs), _checks.seed(seed)
-        self.require_room(self.capacity, self.runs, 16)
+        require_room(self.capacity, self.runs, 16)
         self._numbers = _checks.run_numbers(seed, self.runs)
         self._added, self._draws = np.zeros((2, len(self._numbers)), np.int64)
         self._columns: dict[str, Array] = {}
-
-    @staticmethod
-    def require_room(capacity: int, runs: int | None, each: int) -> None:
-        """Raises MemoryError if that many steps of `each` bytes cannot fit in memory."""
-        what = f"a buffer of {capacity:,} steps for each of {runs or 1:,} runs"
-        _memory.require(capacity * (runs or 1) * each, what)
 
     @property
     def size(self) -> Any:
@@ -73,7 +67,7 @@ class ReplayBuffer(Stateful):
         has one whose buffer is empty.
         """
         steps, sizes = _checks.integer("steps", steps), np.reshape(self.size, -1)
-        chosen = _checks.per_run("only", np.multiply(only, 1), self.runs, 0, 1) * sizes > 0
+        chosen = _checks.per_run("only", _checks.reals("only", only), self.runs, 0, 1) * sizes > 0
         if not sizes.any():
             raise ValueError("the buffer has no steps to sample: add a batch first")
         each = sum(column[0, 0].nbytes for column in self._columns.values())
@@ -105,7 +99,7 @@ class ReplayBuffer(Stateful):
         if held and held != (shapes := {name: shape for name, (shape, _) in kinds.items()}):
             raise ValueError(f"the buffer's steps have the shapes {held}, got a batch of {shapes}")
         each = sum(int(np.prod(shape)) * dtype.itemsize for shape, dtype in kinds.values())
-        self.require_room(self.capacity, self.runs, each)
+        require_room(self.capacity, self.runs, each)
         for name, (shape, dtype) in kinds.items():
             if not held:
                 self._columns[name] = np.zeros((len(self._added), self.capacity, *shape), dtype)
@@ -139,3 +133,9 @@ class ReplayBuffer(Stateful):
 
     def __repr__(self) -> str:
         return f"<ReplayBuffer with {np.max(self.size):,} of {self.capacity:,} steps>"
+
+
+def require_room(capacity: int, runs: int | None, each: int) -> None:
+    """Raises MemoryError if that many steps of `each` bytes cannot fit in memory."""
+    what = f"a buffer of {capacity:,} steps for each of {runs or 1:,} runs"
+    _memory.require(capacity * (runs or 1) * each, what)

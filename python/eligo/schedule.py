@@ -83,7 +83,7 @@ class _Terms:
     @classmethod
     def of(cls, **terms: ArrayLike) -> _Terms:
         shapes = {name: np.shape(term) for name, term in terms.items() if np.ndim(term)}
-        if len(set(shapes.values())) > 1 or any(len(shape) > 1 for shape in shapes.values()):
+        if len(set(shapes.values())) > 1 or any(len(s) > 1 or 0 in s for s in shapes.values()):
             raise ValueError(f"a Schedule takes numbers or one per run, got shapes {shapes}")
         return cls(**{name: np.asarray(term, np.float64) for name, term in terms.items()})
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eligo import _scores, _statistics, _sweep_pictures, _tables
+from eligo import _checks, _scores, _statistics, _sweep_pictures, _tables
 from eligo._checks import Floats
 from eligo._grid import Grid
 from eligo._scores import Records, Score
@@ -145,7 +145,7 @@ class SweepResult(Tabulated):
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Writes a row for each run of the grid: its settings, run, score, diverged, episodes."""
-        with open(os.fspath(path), "w", newline="", encoding="utf-8") as file:
+        with _checks.path("path", path).open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)
             names = map(_tables.for_csv, self._grid.names)
             writer.writerow([*names, "run", "score", "diverged", "episodes"])

@@ -49,7 +49,8 @@ def make_vec(
     """
     num_envs = _checks.integer("num_envs", num_envs)
     _memory.require(num_envs * _BYTES_EACH, f"num_envs={num_envs:,}")
-    if autoreset_mode not in [*_MODES, *(mode.value for mode in _MODES)]:
+    modes = [*_MODES, *(mode.value for mode in _MODES)]
+    if not isinstance(autoreset_mode, AutoresetMode | str) or autoreset_mode not in modes:
         raise ValueError(
             "autoreset_mode must be a gymnasium.vector.AutoresetMode, or one of "
             f"{[mode.value for mode in _MODES]}, got {_checks.show(autoreset_mode)}"
@@ -119,7 +120,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
 
         `options` may hold the environment's own, and a `reset_mask` of the environments to reset.
         """
-        options = dict(options or {})
+        options = _checks.keywords("options", options)
         chosen = self._checked_mask(options.pop("reset_mask")) if "reset_mask" in options else None
         own = {k: _checks.real(k, v) for k, v in options.items() if k in self._twin.kind.options}
         if own:
@@ -196,7 +197,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
         self._core.seed(*divmod(seed, 2**64), envs, first)
 
     def _checked_mask(self, mask: object) -> Array:
-        chosen = np.asarray(mask)
+        chosen = _checks.any_array("reset_mask", mask, "be an array of bools")
         if chosen.dtype != bool:
             raise TypeError(f"reset_mask must be an array of bools, got dtype {chosen.dtype}")
         if chosen.shape != (self.num_envs,):
