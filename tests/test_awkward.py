@@ -45,6 +45,7 @@ AWKWARD = NEVER_RIGHT | {
     "largest": 2**62,
     "huge": 10**400,
     "huge float": 1e308,
+    "null character": "a\0b",
     "True": True,
     "empty text": "",
     "empty": [],
@@ -62,7 +63,7 @@ LONG = re.compile(
 )
 # Where some of those are right after all: names, a function, an unused value and a log's text.
 LENIENT = re.compile(
-    r"\S+ (path|label|name|\w+_names|callback)=.*|\w+ next_values=one nan"
+    r"\S+ (path|label|name|\w+_names|callback)=.*|\w+ (next_values|log_probs)=one nan"
     r"|Batch.from_rows (episode=.*|\w+=text array)"
 )
 # Records and bases, which only eligo makes, and classes that take no argument.
@@ -115,7 +116,7 @@ def use(made):
         case eligo.Collector():
             return use(made.collect(2))
         case eligo.Batch():
-            return use([made.obs, made.actions, made.rewards, made.next_obs, made.log_probs])
+            return use([made.obs, made.actions, made.rewards, made.next_obs])
         case eligo.Schedule():
             return use(made(3))
         case eligo.FiniteMDP():
@@ -163,7 +164,7 @@ def fault(name, parameter, label, value):
         source, message = traceback.extract_tb(error.__traceback__)[-1], str(error)
         own = Path(source.filename).parent == PACKAGE and source.line.startswith("raise")
         clear = (
-            own or parameter in message or " must " in message
+            own or parameter in message or re.search(" must |too large", message)
         ) and "incompatible" not in message
         return None if clear else f"unclear: {error!r}"
     except Exception as error:

@@ -18,13 +18,19 @@ def cartpole_policy(**more):
     return policy
 
 
-@pytest.mark.parametrize("name", ["obs", "actions", "next_obs", "log_probs"])
+@pytest.mark.parametrize("name", ["obs", "actions", "next_obs"])
 def test_a_batch_refuses_a_nan_unless_it_is_never_read(name):
-    fields = dict.fromkeys(("obs", "actions", "rewards", "next_obs", "log_probs"), np.zeros((2, 1)))
+    fields = dict.fromkeys(("obs", "actions", "rewards", "next_obs"), np.zeros((2, 1)))
     fields[name] = [[0], [np.nan]]
     with pytest.raises(ValueError, match=f"{name} must be finite"):
         eligo.Batch(**fields)
     assert eligo.Batch(**fields, valid=[[True], [False]]).valid.sum() == 1
+
+
+def test_a_log_probability_of_nan_is_refused_where_it_is_read():
+    batch = eligo.Batch(*np.zeros((3, 2, 1)), log_probs=[[0], [np.nan]])
+    with pytest.raises(ValueError, match="log_probs"):
+        eligo.SoftmaxPolicy(Discrete(2), Discrete(2)).ascend(batch, 1, eligo.SGD(1), clip=0.2)
 
 
 @pytest.mark.parametrize("how", [{"steps": 300}, {"episodes": 5}])

@@ -54,8 +54,8 @@ def switch(name: str, value: object) -> bool:
 def path(name: str, value: object) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise TypeError(f"{name} must be the name of a file, got {show(value)}")
-    if not os.fspath(value):
-        raise ValueError(f"{name} must be the name of a file, got an empty one")
+    if not (text := str(os.fspath(value))) or "\0" in text:
+        raise ValueError(f"{name} must be the name of a file, got {show(text)}")
     return Path(value)
 
 
@@ -112,7 +112,7 @@ def real_array(name: str, value: object) -> NDArray[Any]:
 
 def reals(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> Floats:
     """A float64 copy of finite numbers within [least, most]."""
-    return within(name, real_array(name, value).astype(np.float64), least, most)
+    return within(name, real_array(name, value), least, most).astype(np.float64)
 
 
 def within(name: str, array: NDArray[Any], least: float, most: float) -> NDArray[Any]:

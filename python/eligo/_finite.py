@@ -93,7 +93,7 @@ class Outcomes:
 
     def _is_sound(self) -> bool:
         """Whether all the lists are distributions over the states, with finite rewards."""
-        if not (np.diff(self.starts) > 0).all():
+        if not ((np.diff(self.starts) > 0).all() and np.isfinite(self.probabilities).all()):
             return False
         sums = np.append(np.add.reduceat(self.probabilities, self.starts[:-1]), self.first.sum())
         return bool(

@@ -27,7 +27,7 @@ class Folder:
     ) -> None:
         if not isinstance(path, str | os.PathLike):
             raise TypeError(f"path must be the name of a folder, got {_checks.show(path)}")
-        self._path = Path(path).absolute()
+        self._path = _checks.path("path", path).absolute()
         if self._path.exists() and not self._path.is_dir():
             raise ValueError(f"path must be a folder, got the file {str(path)!r}")
         manifest = self._path / _MANIFEST

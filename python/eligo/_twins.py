@@ -12,6 +12,7 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
+from eligo import _checks
 from eligo._finite import Outcomes
 from eligo._program import Program
 from eligo._simd import core
@@ -111,7 +112,8 @@ def action_masks(env: gymnasium.Env[Any, Any]) -> NDArray[np.int8] | None:
     return np.array([mask_of(state) for state in states])
 
 
-def _number(env_id: str, name: str, value: object) -> float:
-    if not isinstance(value, numbers.Real | np.bool_) or not math.isfinite(value):
-        raise ValueError(f"{env_id}'s {name} must be a finite number, got {value!r}")
+def _number(env_id: str, name: str, value: Any) -> float:
+    is_real = isinstance(value, numbers.Real | np.bool_)
+    if not (is_real and (abs(value) < 2**1023 if type(value) is int else math.isfinite(value))):
+        raise ValueError(f"{env_id}'s {name} must be a finite number, got {_checks.show(value)}")
     return float(value)

@@ -104,7 +104,7 @@ class Batch:
             start_steps=starts.astype(np.int64),
         )
         valid = self.valid
-        used = dict.fromkeys(("rewards", "obs", "actions", "log_probs"), valid)
+        used = dict.fromkeys(("rewards", "obs", "actions"), valid)
         for name, steps in (used | {"next_obs": valid & ~self.terminated}).items():
             if (given := getattr(self, name)) is not None:
                 _checks.within(name, given if steps.all() else given[steps], -math.inf, math.inf)

@@ -287,7 +287,7 @@ def _choose_plane(function: Function, shape: ArrayLike | None, where: dict[str, 
 
 
 def _names(argument: str, given: Sequence[str], count: int) -> list[str]:
-    is_sized = isinstance(given, Sized) and getattr(given, "ndim", 1)
+    is_sized = isinstance(given, Sized) and getattr(given, "ndim", None) != 0
     if not is_sized or len(given) != count:
         raise ValueError(f"{argument} must be {count} names, got {_checks.show(given)}")
     return [_tables.label(name) for name in given]
