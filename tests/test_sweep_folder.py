@@ -229,3 +229,48 @@ DATA = st.recursive(
 def test_data_has_the_same_digest_only_if_it_is_equal(values):
     digests = [_fingerprint.of(value) for value in values]
     assert [digests.index(each) for each in digests] == [values.index(each) for each in values]
+
+
+MODULE = """
+import gymnasium
+from gymnasium.envs.classic_control import CartPoleEnv
+class Heavy(CartPoleEnv):
+    def __init__(self):
+        super().__init__()
+        self.gravity = 20
+gymnasium.register("Heavy-v0", entry_point="heavy:Heavy")
+"""
+
+
+@pytest.mark.filterwarnings("ignore:.*latest versioned")
+@pytest.mark.parametrize(
+    "env", ["Heavy-v0", "heavy:Heavy-v0", "heavy:Heavy", lambda: gymnasium.make("Heavy-v0")]
+)
+def test_an_edit_to_a_registered_environment_is_noticed(tmp_path, monkeypatch, env):
+    def with_module(text):
+        (tmp_path / "heavy.py").write_text(text)
+        try:
+            if ":" not in str(env):
+                __import__("heavy")
+            return sweep(env=env, path=tmp_path / "kept", steps=20)
+        finally:
+            del sys.modules["heavy"], gymnasium.registry["Heavy-v0"]
+
+    (tmp_path / "heavy.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    assert with_module(MODULE) == with_module("# Moved down." + MODULE)
+    with pytest.raises(ValueError, match="behind env has changed"):
+        with_module(MODULE.replace("20", "5"))
+
+
+def test_what_is_read_from_a_users_module_counts():
+    costs = type(sys)("costs")
+    costs.fixed = costs.unread = 1
+
+    def price():
+        return costs.fixed
+
+    before, costs.unread = _fingerprint.of(price), 2
+    assert _fingerprint.of(price) == before
+    costs.fixed = 2
+    assert _fingerprint.of(price) != before

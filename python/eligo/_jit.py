@@ -14,7 +14,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.np import arrayobj
 
-from eligo import _jit_guards, _jit_random, _snapshot
+from eligo import _fingerprint, _jit_guards, _jit_random, _snapshot
 
 if TYPE_CHECKING:
     from eligo._program import Program
@@ -94,7 +94,7 @@ def _pointer(builder: Any, frame: Any, slot: Slot) -> Any:
 def address(program: Program, role: str) -> int:
     """That of the `CompiledTask::Call` for "reset", "step", "observe" or "mask"."""
     function, arguments = program.functions[role], _arguments(program, role)
-    key = role, _snapshot.digest(function), repr((arguments, program.params._fields))
+    key = role, _fingerprint.of(function, exact=True), repr((arguments, program.params._fields))
     if key not in _COMPILED:
         _COMPILED[key] = _compile(role, function, arguments)
     return int(_COMPILED[key].address)

@@ -16,7 +16,7 @@ import numpy as np
 from gymnasium import Space
 from numpy.typing import NDArray
 
-from eligo import _checks, _memory, _snapshot
+from eligo import _checks, _fingerprint, _memory, _snapshot
 from eligo._checks import Floats
 from eligo._simd import core
 from eligo._spaces import Actions, Observations
@@ -85,7 +85,9 @@ class Program:
             for each in (self.observations, self.actions)
         ]
         functions, params = self.functions.items(), sorted(self.params._asdict().items())
-        return _snapshot.digest(*functions, *params, *spaces, self.state_size, self.time_limit)
+        return _fingerprint.of(
+            (*functions, *params, *spaces, self.state_size, self.time_limit), exact=True
+        )
 
     def takes_params(self, role: str) -> bool:
         return bool(self.params) and self.functions[role].__code__.co_argcount > len(

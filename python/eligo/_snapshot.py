@@ -1,4 +1,4 @@
-"""Copies a function together with all that it reads, and tells such copies apart.
+"""Copies a function together with all that it reads.
 
 Numba reads a function's globals once, when it compiles. Working on a copy keeps the plain function,
 the compiled one and the one in another process in agreement, whatever becomes of the originals.
@@ -7,11 +7,9 @@ the compiled one and the one in another process in agreement, whatever becomes o
 from __future__ import annotations
 
 import dis
-import enum
-import hashlib
 import sys
 from collections.abc import Callable, Iterator
-from types import CellType, CodeType, EllipsisType, FunctionType, ModuleType, NoneType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,19 +20,8 @@ Names: TypeAlias = dict[str, "Names"]
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "numba"}
 # cloudpickle sends a module by value only if no import leads to it.
 _MODULE = "<snapshot>"
-_TOLD_BY_REPR = (
-    int,
-    float,
-    complex,
-    str,
-    bytes,
-    slice,
-    NoneType,
-    EllipsisType,
-    enum.Enum,
-    np.dtype,
-    np.ufunc,
-)
+_GLOBAL_LOADS = "LOAD_GLOBAL", "LOAD_NAME"
+_FREE_LOADS = "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"
 
 
 def plain(function: object) -> object:
@@ -55,7 +42,8 @@ def take(function: FunctionType, wrap: Callable[[FunctionType], Any] = lambda co
             copy.__defaults__ = of(original.__defaults__, {})
             copy.__kwdefaults__ = original.__kwdefaults__
             copies[original] = wrap(copy)
-            for name, value, attributes in _reads(original):
+            for name, value, attributes in reads(original):
+                _refuse_other_streams(code.co_name, name, value, attributes)
                 if name in cells:
                     cells[name].cell_contents = of(value, attributes)
                 else:
@@ -64,13 +52,13 @@ def take(function: FunctionType, wrap: Callable[[FunctionType], Any] = lambda co
 
     def of(value: Any, attributes: Names) -> Any:
         value = plain(value)
-        if _in_library(value):
+        if in_library(value):
             return value
         if isinstance(value, FunctionType):
             return of_function(value)
         if isinstance(value, ModuleType):
             module = ModuleType(_MODULE)
-            vars(module).update((n, of(v, a)) for n, v, a in _attributes(value, attributes))
+            vars(module).update((n, of(v, a)) for n, v, a in attributes_of(value, attributes))
             return module
         if isinstance(value, np.ndarray):
             return read_only(value)
@@ -87,46 +75,7 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return copy
 
 
-def digest(*values: object) -> str:
-    """The same in any process for equal values. A function counts as its code and all it reads."""
-    seen: dict[FunctionType, int] = {}
-
-    def describe(value: Any, attributes: Names) -> object:
-        if _in_library(value):
-            return getattr(value, "__module__", None), value.__name__
-        if isinstance(value, FunctionType):
-            if value in seen:
-                return seen[value]
-            seen[value] = len(seen)
-            keywords = tuple((value.__kwdefaults__ or {}).items())
-            own = describe((value.__code__, value.__defaults__, keywords), {})
-            return own, [(n, describe(v, a)) for n, v, a in _reads(value)]
-        if isinstance(value, CodeType):
-            names = value.co_names, value.co_varnames, value.co_freevars, value.co_argcount
-            return value.co_code, value.co_exceptiontable, names, describe(value.co_consts, {})
-        if isinstance(value, ModuleType):
-            return [(n, describe(v, a)) for n, v, a in _attributes(value, attributes)]
-        if isinstance(value, np.ndarray | np.generic):
-            return value.dtype.descr, value.shape, hashlib.sha256(value.tobytes()).digest()
-        if isinstance(value, tuple):
-            return getattr(value, "_fields", ()), [describe(item, {}) for item in value]
-        if isinstance(value, frozenset):
-            return sorted(map(repr, value))
-        if isinstance(value, enum.EnumType):
-            return list(value.__members__.items())
-        if isinstance(value, type):
-            return value.__name__, [
-                getattr(value, name, None) for name in ("_fields", "_field_defaults")
-            ]
-        if isinstance(value, _TOLD_BY_REPR):
-            return value
-        # Nothing is known of what this does, so it equals only itself.
-        return type(value).__name__, id(value)
-
-    return hashlib.sha256(repr(describe(values, {})).encode()).hexdigest()
-
-
-def _in_library(value: object) -> bool:
+def in_library(value: object) -> bool:
     if isinstance(value, ModuleType):
         home = value.__name__
     elif isinstance(value, FunctionType):
@@ -136,27 +85,29 @@ def _in_library(value: object) -> bool:
     return home.partition(".")[0] in _LIBRARIES
 
 
-def _attributes(module: ModuleType, names: Names) -> Iterator[tuple[str, Any, Names]]:
+def attributes_of(module: ModuleType, names: Names) -> Iterator[tuple[str, Any, Names]]:
     for name, attributes in names.items():
         if hasattr(module, name):
             yield name, getattr(module, name), attributes
 
 
-def _reads(function: FunctionType) -> Iterator[tuple[str, Any, Names]]:
+def reads(function: FunctionType) -> Iterator[tuple[str, Any, Names]]:
     """The globals and the variables of enclosing functions that it reads."""
     code = function.__code__
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
     for name, attributes in _names(code, code.co_freevars, {}).items():
         if name in cells or name in function.__globals__:
-            value = cells[name].cell_contents if name in cells else function.__globals__[name]
-            _refuse_other_streams(code.co_name, name, value, attributes)
+            try:
+                value = cells[name].cell_contents if name in cells else function.__globals__[name]
+            except ValueError:  # not yet assigned
+                continue
             yield name, value, attributes
 
 
 def _names(code: CodeType, free: tuple[str, ...], found: Names) -> Names:
     latest: Names = {}
     for step in dis.get_instructions(code):
-        if step.opname == "LOAD_GLOBAL" or (step.opname == "LOAD_DEREF" and step.argval in free):
+        if step.opname in _GLOBAL_LOADS or (step.opname in _FREE_LOADS and step.argval in free):
             latest = found.setdefault(step.argval, {})
         elif step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
             latest = latest.setdefault(step.argval, {})
@@ -177,5 +128,5 @@ def _refuse_other_streams(reader: str, name: str, value: object, attributes: Nam
             f"{reader} draws from {name}, which cannot be seeded: draw from the argument rng"
         )
     if isinstance(value, ModuleType):
-        for attribute, inner, rest in _attributes(value, attributes):
+        for attribute, inner, rest in attributes_of(value, attributes):
             _refuse_other_streams(reader, f"{name}.{attribute}", inner, rest)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
 
 import eligo
 from eligo import _checks, _memory, _parts, _progress, _scores, _tables, _task
@@ -87,7 +89,7 @@ def sweep(
     source = gymnasium.registry.get(env, env) if isinstance(env, str) else env
     folder = None
     if path is not None:
-        identity: dict[str, object] = {"learner": learner, "env": source, "grid": cells.names}
+        identity: dict[str, object] = {"learner": learner, "env": _spec(env), "grid": cells.names}
         identity |= {f"grid[{name!r}]": values for name, values in cells.values.items()}
         identity |= {"runs": runs, "steps": steps, "score": score, **settings}
         folder = Folder(path, identity | {"eligo's version": eligo.__version__}, seed)
@@ -177,6 +179,20 @@ class _Stage:
     def _add(self, indices: Indices, records: Records) -> None:
         self.done += int(np.count_nonzero(~self._finished[indices]))
         self.records.reshape(-1)[indices], self._finished[indices] = records, True
+
+
+def _spec(env: EnvLike) -> object:
+    """What `gymnasium.make` would find for an id, which may name a module or lack a version."""
+    if not isinstance(env, str):
+        return env
+    module, _, name = env.rpartition(":")
+    if module:
+        importlib.import_module(module)
+    with contextlib.suppress(gymnasium.error.Error):  # the learner reports a wrong id
+        space, stem, version = parse_env_id(name)
+        if version is None:
+            name = get_env_id(space, stem, find_highest_version(space, stem))
+    return gymnasium.registry.get(name, env)
 
 
 def _check_subject(learner: object, env: object, grid: Grid, settings: Mapping[str, Any]) -> None:
