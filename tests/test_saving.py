@@ -366,3 +366,22 @@ def test_functions_and_their_optimisers_pickle_together():
 def test_an_online_learners_actor_pickles_alone():
     actor, obs = trained("actor-critic").actor, np.eye(4)
     np.testing.assert_allclose(pickle.loads(pickle.dumps(actor)).probs(obs), actor.probs(obs), 1e-5)
+
+
+@pytest.mark.parametrize("name", subjects.LEARNERS)
+def test_an_attribute_is_kept_though_another_kind_of_learner_has_its_name(path, name):
+    agent = trained(name)
+    assert not [each for each in agent._state_of(None)["attributes"] if each.startswith("_")]
+    names = ["_optimizer", "_sizes", "_n_step", "_backup", "_shaped", "_algorithm", "num_envs"]
+    own = {each: each for each in names if not hasattr(agent, each)}
+    vars(agent).update(own)
+    agent.save(path)
+    for twin in (type(agent).load(path), copy.deepcopy(agent)):
+        assert {each: getattr(twin, each) for each in own} == own != {}
+
+
+def test_an_attribute_that_hides_one_of_eligos_is_refused(path):
+    agent = trained("ppo")
+    agent._automatic = True
+    with pytest.raises(TypeError, match=r"'_automatic' hides.*rename it"):
+        agent.save(path)

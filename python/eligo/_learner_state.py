@@ -12,14 +12,35 @@ from eligo._stateful import State
 if TYPE_CHECKING:
     from eligo.learner import Learner
 
-# The attributes that the constructors make again from a state. The others are saved as they are.
+# The attributes that every learner's constructor makes again from a state.
 _REMADE = frozenset(
-    """actor critic history num_envs batch_steps batch_episodes _algorithm _automatic _backup
-    _by_episodes _continuing _copies _core _critic_features _discount_gradient _encoding
-    _evaluations _exploration _features _given_threads _in_chunk _interrupts _learning _lock _n_step
-    _numbers _optimizer _reported _runs _seed _settings _shaped _sizes _supply _task _threads
+    """actor critic history _core _critic_features _encoding _evaluations _features _given_threads
+    _in_chunk _learning _lock _numbers _reported _runs _seed _settings _supply _task _threads
     """.split()  # noqa: SIM905
 )
+
+
+def _base(agent: Learner) -> Any:
+    """The class of eligo's whose constructor makes it again."""
+    return next(cls for cls in type(agent).__mro__ if "_remakes" in vars(cls))
+
+
+def _is_reserved(base: type, name: str) -> bool:
+    return name.startswith("_") and hasattr(base, name)
+
+
+def _attributes(agent: Learner) -> State:
+    """Those that no constructor of eligo's makes again, which are saved as they are."""
+    base = _base(agent)
+    remade = _REMADE.union(base._remakes)
+    own = {name: value for name, value in vars(agent).items() if name not in remade}
+    for name in own:
+        if _is_reserved(base, name):
+            raise TypeError(
+                f"this learner's attribute {name!r} hides one of {base.__name__}'s own, so it "
+                "cannot be saved or copied: rename it"
+            )
+    return {name: None if name in agent.not_saved else value for name, value in own.items()}
 
 
 def describe(agent: Learner, run: int | None) -> State:
@@ -43,11 +64,7 @@ def describe(agent: Learner, run: int | None) -> State:
         "core": agent._core.get_state(which.start, runs or 1),
         "history": agent.history._state_of(which),
         "evaluations": agent._evaluations,
-        "attributes": {
-            name: None if name in agent.not_saved else value
-            for name, value in vars(agent).items()
-            if name not in _REMADE
-        },
+        "attributes": _attributes(agent),
     }
 
 
@@ -61,7 +78,7 @@ def restore(agent: Learner, state: State, same_env: bool) -> None:
     _memory.require(256 * (task.state_size or 0) * copies, "the environments' states")
     numbers = _stateful.array(state, "numbers", np.uint64, runs or 1)
     seed = _checks.NumberedSeed(_checks.seed(state["seed"]), numbers)
-    base: Any = next(cls for cls in type(agent).__mro__ if "_remakes" in vars(cls))
+    base = _base(agent)
     agent._saved = state
     base.__init__(agent, None, runs=runs, seed=seed, threads=state["threads"], **state["arguments"])
     del agent._saved
@@ -74,8 +91,8 @@ def restore(agent: Learner, state: State, same_env: bool) -> None:
     agent._evaluations = _checks.integer("evaluations", state["evaluations"], 0)
     agent._reported = int(np.count_nonzero(agent._core.diverged()))
     for name in state["attributes"]:
-        private = name.startswith("_") and hasattr(base, name)
-        _stateful.require(name not in _REMADE and not private, f"attribute {name!r}")
+        remade = name in _REMADE or name in base._remakes
+        _stateful.require(not remade and not _is_reserved(base, name), f"attribute {name!r}")
     vars(agent).update(state["attributes"])
 
 

@@ -98,7 +98,15 @@ class BatchLearner(Learner):
     actor: SoftmaxPolicy | GaussianPolicy
     critic: ValueFunction
     _core: core.Collector
-    _remakes = True
+    _remakes = (
+        "num_envs",
+        "batch_steps",
+        "batch_episodes",
+        "_by_episodes",
+        "_copies",
+        "_interrupts",
+        "_shaped",
+    )
 
     def __init__(
         self,

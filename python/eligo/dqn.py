@@ -48,7 +48,7 @@ class DQN(ValueLearner):
     2000
     """
 
-    _remakes = True
+    _remakes = "_automatic", "_exploration", "_optimizer", "_sizes"
 
     def __init__(
         self,

@@ -75,8 +75,9 @@ class Learner(Stateful):
     """Those of them that are shares in an automatic rule."""
     _saved: Mapping[str, Any] = {}
     """While a constructor makes it again, the state from which."""
-    _remakes: ClassVar[bool]
-    """Set by each class whose constructor takes `_arguments`."""
+    _remakes: ClassVar[Sequence[str]]
+    """Set by each class whose constructor takes `_arguments`: the attributes that it makes again,
+    besides those of every learner."""
     _in_chunk = False
 
     def __init__(

@@ -30,6 +30,8 @@ _SHARES: dict[str, tuple[StepSize, StepSize]] = {
 }
 _REWARD_LR = 0.001
 
+_REMADE = "_algorithm", "_automatic", "_continuing", "_discount_gradient"
+
 
 class _Online(Learner):
     """A learner whose whole loop runs in the core."""
@@ -169,7 +171,7 @@ class ActorCritic(_PolicyGradient):
     """
 
     critic: ValueFunction
-    _remakes = True
+    _remakes = (*_REMADE, "_n_step")
 
     def __init__(
         self,
@@ -230,7 +232,8 @@ class AllActions(_PolicyGradient):
     """
 
     critic: ActionValues
-    _only_discrete = _remakes = True
+    _only_discrete = True
+    _remakes = _REMADE
 
     def __init__(
         self,
@@ -288,7 +291,7 @@ class Reinforce(_PolicyGradient):
     """
 
     critic: ValueFunction | None
-    _remakes = True
+    _remakes = _REMADE
 
     def __init__(
         self,

@@ -23,6 +23,8 @@ _EPSILON = Schedule.inverse(0.1, 20_000)
 # In the order of the core's `Backup`.
 _BACKUPS = ("sampled", "expected", "greatest")
 
+_REMADE = "_algorithm", "_automatic", "_backup", "_continuing", "_exploration"
+
 
 class _Control(_Online, ValueLearner):
     def _take_control(
@@ -84,7 +86,7 @@ class Sarsa(_Control):
     array([0.25, 0.25, 0.25, 0.25], dtype=float32)
     """
 
-    _remakes = True
+    _remakes = _REMADE
 
     def __init__(
         self,
@@ -136,7 +138,7 @@ class QLearning(_Control):
     array([-13.])
     """
 
-    _remakes = True
+    _remakes = _REMADE
 
     def __init__(
         self,
