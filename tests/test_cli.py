@@ -194,3 +194,12 @@ def test_a_wrong_eligo_simd_is_one_line_for_the_command_and_an_exception_otherwi
 def test_info_shows_the_version(capsys):
     assert main(["info"]) == 0
     assert eligo.__version__ in capsys.readouterr().out
+
+
+def test_a_run_that_diverges_at_once_counts_as_the_lowest_or_gives_no_score(report, capsys):
+    line = f"train MountainCar-v0 {QUICK} --critic-lr"
+    shown = report(line, "0,1e30")
+    assert [shown["score"], *shown["curve"]] == pytest.approx([-200] * 101)
+    assert report(line, "1e30")["score"] is None
+    assert main([*line.split(), "1e30"]) == 0
+    assert re.search("No curve.*Score +no score", capsys.readouterr().out, re.DOTALL)

@@ -15,6 +15,7 @@ import subjects
 from eligo import _parts
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from toys import Script, random_mdp
 
 GRID = {"actor_lr": [0.001, 0.01], "lam": [0, 0.5, 0.9]}
@@ -215,7 +216,7 @@ def test_the_csv_and_the_dict_have_every_run(tmp_path):
     result.to_csv(tmp_path / "sweep.csv")
     with open(tmp_path / "sweep.csv", newline="") as file:
         header, *rows = csv.reader(file)
-    assert header == ["actor_lr", "lam", "run", "score", "diverged", "episodes"]
+    assert header == ["actor_lr", "lam", "run", "score", "diverged", "episodes", "stuck", "counted"]
     places = list(itertools.product(*GRID.values(), range(3)))
     assert [tuple(map(float, row[:3])) for row in rows] == places
     assert [float(row[3]) for row in rows] == result.scores.ravel().tolist()
@@ -321,3 +322,34 @@ def test_a_sweep_takes_nested_observations_and_actions_of_several_parts():
     result = eligo.sweep(eligo.ActorCritic, env, {"lam": [0, 1]}, steps=60, **shared)
     alone = eligo.ActorCritic(env, lam=1, **shared).learn(60)
     assert result.scores[1].tolist() == alone.curve().mean(axis=1).tolist()
+
+
+def test_the_csv_has_the_score_that_is_counted(tmp_path):
+    result = eligo.sweep(eligo.ActorCritic, "MountainCar-v0", {"critic_lr": [0, 1e30]}, **SMALL)
+    result.to_csv(tmp_path / "sweep.csv")
+    with open(tmp_path / "sweep.csv", newline="") as file:
+        assert [float(row["counted"]) for row in csv.DictReader(file)] == pytest.approx([-200] * 6)
+
+
+def test_there_is_no_score_where_every_run_diverges_at_once():
+    grid = {"critic_lr": [1e6, 1e30], "lam": [0, 0.5]}
+    result = eligo.sweep(eligo.ActorCritic, "MountainCar-v0", grid, **SMALL)
+    assert np.isnan([*result.means.ravel(), result.fresh.value]).all()
+    assert "There is no score" in str(result)
+    assert "best" not in str(result).lower()
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["fresh"]["mean"] is None
+    for draw in (result.plot, result.plot_heatmap):
+        ax = draw(Figure().subplots())
+        ax.figure.draw_without_rendering()
+        assert "no score" in ax.texts[0].get_text()
+
+
+@pytest.mark.parametrize(("length", "noted"), [(500, True), (2, False)])
+def test_a_run_that_is_stuck_in_an_episode_is_noted(length, noted):
+    def env():
+        return Script(1, [(0, 2), "terminated"], [(0, -1)] * length + ["terminated"])
+
+    result = eligo.sweep(eligo.ActorCritic, env, {"lam": [0]}, runs=2, steps=100, score="final")
+    history = eligo.ActorCritic(env).learn(100)
+    for notes in (result.notes, eligo.compare({"a": history, "b": history}).notes):
+        assert any("2 of 2 runs spent over a tenth" in note for note in notes) == noted

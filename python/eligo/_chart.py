@@ -11,6 +11,8 @@ _ROWS = 13
 
 def chart(curve: Floats, steps: int) -> str:
     """One column for each point of the curve. It is ASCII, which every terminal shows."""
+    if np.isnan(curve).all():
+        return "No curve: every run diverged before it finished an episode"
     low, high = float(curve.min()), float(curve.max())
     if np.isclose(low, high, rtol=1e-9, atol=0):
         low, high = low - (abs(low) or 1), high + (abs(high) or 1)

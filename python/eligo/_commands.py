@@ -17,7 +17,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import eligo
-from eligo import _atomic, _checks, _drawing, _interrupts, _options, _recording, _statistics
+from eligo import (
+    _atomic,
+    _checks,
+    _drawing,
+    _interrupts,
+    _options,
+    _recording,
+    _scores,
+    _statistics,
+    _tables,
+)
 from eligo._chart import chart
 from eligo._task import Task
 
@@ -45,13 +55,13 @@ def train(arguments: Namespace) -> Report:
             raise ValueError(f"--steps must be at least num_envs={agent._copies}, got {steps}")
         _plot(arguments.plot, history.plot)
         columns = max(20, min(shutil.get_terminal_size().columns, 100) - 12)
-        _say(arguments, f"\n{chart(np.atleast_2d(history.curve(columns)).mean(axis=0), end)}\n")
+        _say(arguments, f"\n{chart(history._counted_curves(columns)[1].mean(axis=0), end)}\n")
         report = _score(arguments, agent, episodes=100)
     total = int(np.sum(history.steps) - before)
     where = "native" if agent.native else "environment in Python"
     speed = f"{total / seconds:,.0f} steps/s  ({total:,} steps in {seconds:.2f} s, {where})"
     _say(arguments, f"Speed   {speed}")
-    curve = np.atleast_2d(history.curve()).mean(axis=0).tolist()
+    curve = history._counted_curves(_scores.POINTS)[1].mean(axis=0).tolist()
     return report | {"curve": curve, "seconds": seconds, "steps_per_second": total / seconds}
 
 
@@ -182,11 +192,14 @@ def _score(arguments: Namespace, agent: eligo.Learner, episodes: int, **how: Any
     if np.isnan(scores).any() and history._end("steps"):
         # A run with no policy left to play counts as its worst.
         scores = np.where(np.isnan(scores), np.atleast_2d(history.curve()).min(axis=1), scores)
-    ends = [float(end) for end in _statistics.interval(scores)] if runs > 1 else None
-    interval = "95% interval {:.5g} to {:.5g}; ".format(*ends) if ends else ""
+    scores = _scores.or_lowest(scores, history._unscored())
+    mean = _statistics.mean(scores)
+    shown, span = _tables.mean_and_interval(mean)
+    ends = None if np.isnan(mean.low) else [mean.low, mean.high]
+    interval = f"95% interval {span}; " if ends else ""
     sample = f"{runs} runs" if runs > 1 else "1 run"
     trials = "trials, in reward per step" if agent._continuing else "episodes"
-    _say(arguments, f"Score   {scores.mean():.5g}  ({interval}{sample} x {episodes} {trials})")
+    _say(arguments, f"Score   {shown}  ({interval}{sample} x {episodes} {trials})")
     solved = None
     if (threshold := agent.env_spec and agent.env_spec.reward_threshold) is not None:
         solved = int(np.sum(scores >= threshold))
@@ -200,7 +213,7 @@ def _score(arguments: Namespace, agent: eligo.Learner, episodes: int, **how: Any
         "runs": runs,
         "steps": np.atleast_1d(history.steps).tolist(),
         "diverged": np.atleast_1d(history.diverged).tolist(),
-        "score": float(scores.mean()),
+        "score": mean.value,
         "interval": ends,
         "scores": scores.tolist(),
         "threshold": threshold,

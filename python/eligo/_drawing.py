@@ -6,6 +6,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from eligo import _checks, _statistics
 from eligo._checks import Floats
 
@@ -61,7 +63,7 @@ def learning_curve(
     from matplotlib import cbook, lines
 
     if diverged:
-        note = f"{diverged} of {len(curves)} diverged"
+        note = f"{diverged} of {len(curves)} diverged" + ", no score" * bool(np.isnan(curves).all())
         label = f"{label} ({note})" if label else note
     line = style(len(ax.lines)) | cbook.normalize_kwargs(line, lines.Line2D)
     (drawn,) = ax.plot(x, curves.mean(axis=0), label=label, **line)

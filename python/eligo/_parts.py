@@ -54,7 +54,7 @@ class Part:
             # Where a surviving run ends, so that a curve is the same with or without one beside it.
             end = self.steps - self.steps % agent._copies
             curves = history._curves(_scores.POINTS, "steps", end)[1]
-            return _scores.records(history, curves, self.score)
+            return _scores.records(history, curves, self.score, end)
 
 
 def keywords(learner: type[Learner]) -> dict[str, str]:

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypeAlias
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from eligo import _checks
 from eligo._checks import Floats
-from eligo.history import History
+
+if TYPE_CHECKING:
+    from eligo.history import History
 
 Score: TypeAlias = Literal["area", "final"]
 Records: TypeAlias = NDArray[Any]
 
-RECORD = np.dtype([("score", np.float64), ("diverged", np.bool_), ("episodes", np.int64)])
+RECORD = np.dtype(
+    [("score", np.float64), ("diverged", np.bool_), ("episodes", np.int64), ("stuck", np.bool_)]
+)
 POINTS = 100
 _FIRST_POINT = {"area": 0, "final": 90}
 _WORDS = {
@@ -31,34 +36,52 @@ def describe(score: Score, unit: str, steps: int) -> str:
     return _WORDS[score].format(unit=unit.lower(), steps=steps)
 
 
-def records(history: History, curves: Floats, score: Score) -> Records:
-    """A `RECORD` for each run, from its curve by steps."""
+def records(history: History, curves: Floats, score: Score, end: int) -> Records:
+    """A `RECORD` for each run, from its curve over `end` steps."""
     made = np.empty(len(curves), RECORD)
     made["score"] = curves[:, _FIRST_POINT[score] :].mean(axis=1)
     made["diverged"], made["episodes"] = history.diverged, history.episodes
+    made["stuck"] = history._stuck(end)
     return made
 
 
-def unscored(runs: Records) -> NDArray[np.bool_]:
+def unscored(runs: Records | Mapping[str, Any]) -> NDArray[np.bool_]:
     """The runs that diverged before they had a return. Where every step costs, their few steps
     would look better than any whole episode."""
     early: NDArray[np.bool_] = runs["diverged"] & (runs["episodes"] == 0)
     return early
 
 
-def counted(runs: Records, lowest: float) -> Floats:
+def or_lowest(values: Floats, missing: NDArray[np.bool_]) -> Floats:
+    """Scores `[runs]` or curves `[runs, points]`, with the lowest of the other runs in place of
+    each that is `missing`. If all are, NaN."""
+    filled = values.copy()
+    filled[missing] = np.nan if missing.all() else values[~missing].min(axis=0)
+    return filled
+
+
+def counted(runs: Records) -> Floats:
     """The scores that means and intervals are made of."""
-    return np.where(unscored(runs), lowest, runs["score"])
+    return or_lowest(runs["score"].ravel(), unscored(runs).ravel()).reshape(runs.shape)
 
 
-def divergence_notes(runs: Records) -> list[str]:
-    notes = []
+def notes(runs: Records) -> list[str]:
+    """On the runs whose scores are not what they seem."""
+    if unscored(runs).all():
+        return ["There is no score: every run diverged before it finished an episode."]
+    found = []
     if lost := np.count_nonzero(runs["diverged"]):
-        notes.append(
+        found.append(
             f"{lost:,} of {runs.size:,} runs diverged. Each counts as its worst from then on."
         )
     if early := np.count_nonzero(unscored(runs)):
-        notes.append(
-            f"{early:,} of those finished no episode, and count as the lowest score of any run."
+        found.append(
+            f"{early:,} of those finished no episode, and count as the lowest score of the rest."
         )
-    return notes
+    if stuck := np.count_nonzero(runs["stuck"]):
+        found.append(
+            f"{stuck:,} of {runs.size:,} runs spent over a tenth of their steps in an episode that "
+            "did not end. Those steps count as the last finished episode, or else as the return "
+            "so far, which may flatter them: give the task a time limit, by max_episode_steps."
+        )
+    return found

@@ -76,6 +76,8 @@ def curves(result: SweepResult, ax: Axes | None, x: str | None, by: str | None) 
             style["linestyle"] = "none"
             ax.plot(places[joined:], view.means[row, joined:], **style)
         ax.vlines(places, *ends[row].T, color=style["color"], linewidth=1.2)
+    if np.isnan(view.means).all():
+        ax.text(0.5, 0.5, "no score", ha="center", transform=ax.transAxes)
     if view.lost.any():
         columns = view.lost.nonzero()[1]
         label = f"some diverged (up to {view.lost.max()} of {result.runs})"
@@ -98,7 +100,7 @@ def heatmap(result: SweepResult, ax: Axes | None, x: str | None, y: str | None) 
     image = ax.imshow(view.means, _drawing.SHADES, aspect="auto", origin="lower")
     ax.figure.colorbar(image, ax=ax, label=view.measure)
     for (row, column), mean in np.ndenumerate(view.means):
-        lines = [f"{mean:.4g}"] * (view.means.size <= _MOST_WRITTEN)
+        lines = [_tables.score(mean, 4)] * (view.means.size <= _MOST_WRITTEN)
         lines += [f"†{view.lost[row, column]}"] * bool(view.lost[row, column])
         if lines:
             _drawing.write(ax, image, row, column, "\n".join(lines), fontsize="x-small")

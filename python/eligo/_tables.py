@@ -75,9 +75,13 @@ def label(value: object) -> str:
     return text if text.isprintable() else repr(text)[1:-1]
 
 
+def score(value: float, digits: int = 5) -> str:
+    return "no score" if math.isnan(value) else f"{value:.{digits}g}"
+
+
 def mean_and_interval(mean: Mean) -> list[str]:
     ends = "n/a" if math.isnan(mean.low) else f"{mean.low:.5g} to {mean.high:.5g}"
-    return [f"{mean.value:.5g}", ends]
+    return [score(mean.value), ends]
 
 
 def for_json(value: object) -> Any:

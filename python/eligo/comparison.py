@@ -68,13 +68,15 @@ class Comparison(Tabulated):
         records = {}
         for name, history in histories.items():
             self._middles, self._curves[name] = history._curves(_scores.POINTS, "steps", self.steps)
-            records[name] = _scores.records(history, self._curves[name], score)
+            records[name] = _scores.records(history, self._curves[name], score, self.steps)
             self._unit = history._unit
         self._all = np.concatenate(list(records.values()))
         self.scores = {name: runs["score"].copy() for name, runs in records.items()}
         self.diverged = {name: runs["diverged"].copy() for name, runs in records.items()}
-        lowest = self._all["score"].min()
-        counted = {name: _scores.counted(runs, lowest) for name, runs in records.items()}
+        cuts = np.cumsum([len(runs) for runs in records.values()])[:-1]
+        counted = dict(zip(records, np.split(_scores.counted(self._all), cuts), strict=True))
+        curves = _scores.or_lowest(np.vstack([*self._curves.values()]), _scores.unscored(self._all))
+        self._curves = dict(zip(records, np.split(curves, cuts), strict=True))
         self.means = {name: _statistics.mean(scores) for name, scores in counted.items()}
         self._pairs = list(itertools.combinations(histories, 2))
         self.differences: dict[tuple[str, str], Mean] = {}
@@ -86,7 +88,7 @@ class Comparison(Tabulated):
     @property
     def notes(self) -> list[str]:
         """What a reader should know before believing the figures."""
-        notes = _scores.divergence_notes(self._all)
+        notes = _scores.notes(self._all)
         if self._longest > self.steps:
             notes.append(f"Only the first {self.steps:,} steps count: the shortest ends there.")
         if (fewest := min(map(len, self.scores.values()))) < 10:

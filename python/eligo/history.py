@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from eligo import _checks, _drawing, _memory, _stateful
+from eligo import _checks, _drawing, _memory, _scores, _stateful
 from eligo._checks import Floats
 from eligo._simd import core
 from eligo._stateful import State
@@ -35,9 +35,15 @@ class History:
     """
 
     def __init__(
-        self, learner: core.Runs, runs: int | None, lock: AbstractContextManager[Any], unit: str
+        self,
+        learner: core.Runs,
+        runs: int | None,
+        lock: AbstractContextManager[Any],
+        unit: str,
+        copies: int,
     ) -> None:
         self._learner, self._runs, self._lock, self._unit = learner, runs, lock, unit
+        self._copies = copies
         # The steps that were asked for, where every run diverged before taking them.
         self._steps_due = 0
         # Each is [updates, runs]: whether the run took part, and its figures as float64.
@@ -100,7 +106,7 @@ class History:
 
         Other keywords, such as `color`, go to the line.
         """
-        middles, curves = self._curves(100, by)
+        middles, curves = self._counted_curves(100, by)
         ax = _drawing.axes(ax)
         _drawing.learning_curve(ax, middles, curves, label, int(np.sum(self.diverged)), **line)
         ax.set(xlabel=by.capitalize(), ylabel=self._unit)
@@ -181,6 +187,30 @@ class History:
         if by == "steps":
             return max(int(np.max(self.steps)), self._steps_due)
         return int(np.max(self.episodes))
+
+    def _unscored(self) -> NDArray[np.bool_]:
+        return np.atleast_1d(
+            _scores.unscored({"diverged": self.diverged, "episodes": self.episodes})
+        )
+
+    def _stuck(self, end: int) -> NDArray[np.bool_]:
+        """The runs with over a tenth of their first `end` steps in unfinished episodes, which are
+        longer than the finished one that stands for them."""
+        stuck = np.zeros(self._runs or 1, bool)
+        with self._lock:
+            counts = np.minimum(self._learner.steps(), end)
+            for run in np.flatnonzero(~self._learner.diverged()).tolist():
+                log = self._learner.log(run)
+                finished = log["spans"].reshape(-1, 4)[:, 1].sum() + log["lengths"].sum()
+                usual = self._copies * log["lengths"][-1:].sum()
+                stuck[run] = counts[run] - finished > max(end / 10, usual)
+        return stuck & (self._unit == "Return")
+
+    def _counted_curves(self, points: int, by: Axis = "steps") -> tuple[Floats, Floats]:
+        """As pictures show them: a run with no score counts as the lowest of the others."""
+        with self._lock:
+            middles, curves = self._curves(points, by)
+            return middles, _scores.or_lowest(curves, self._unscored())
 
     def _curves(self, points: int, by: Axis, end: int | None = None) -> tuple[Floats, Floats]:
         """The middle of each part, and [runs, points]. They may be given another `end`."""

@@ -23,13 +23,11 @@ if TYPE_CHECKING:
 _MOST_ROWS, _MOST_NAMED = 60, 4
 
 
-def _counted(records: Records) -> Floats:
-    return _scores.counted(records, records["score"].min())
-
-
 def best_cell(records: Records) -> int:
     """The highest mean of `[cells, runs]`. Among equals, the first with the fewest diverged."""
-    return int(np.lexsort((records["diverged"].sum(axis=1), -_counted(records).mean(axis=1)))[0])
+    return int(
+        np.lexsort((records["diverged"].sum(axis=1), -_scores.counted(records).mean(axis=1)))[0]
+    )
 
 
 class SweepResult(Tabulated):
@@ -75,8 +73,9 @@ class SweepResult(Tabulated):
 
     @property
     def means(self) -> Floats:
-        """`[G]`. A run that diverged before its first episode ended counts as the lowest score."""
-        return self._shaped(_counted(self._records).mean(axis=1))
+        """`[G]`. A run that diverged before its first episode ended counts as the lowest score
+        of the rest. If all did, NaN."""
+        return self._shaped(_scores.counted(self._records).mean(axis=1))
 
     @property
     def intervals(self) -> Floats:
@@ -96,7 +95,7 @@ class SweepResult(Tabulated):
     @property
     def tied(self) -> NDArray[np.bool_]:
         """`[G]`: the cells that cannot be told from the best, itself included."""
-        return self._shaped(_statistics.tied_with(_counted(self._records), self._best))
+        return self._shaped(_statistics.tied_with(_scores.counted(self._records), self._best))
 
     @property
     def fresh_scores(self) -> Floats:
@@ -112,25 +111,30 @@ class SweepResult(Tabulated):
     def fresh(self) -> Mean:
         """Their mean and its interval. The best cell's first mean was picked for being high, so
         this is the one to report."""
-        lowest = min(self._records["score"].min(), self._fresh["score"].min())
-        return _statistics.mean(_scores.counted(self._fresh, lowest))
+        both = _scores.counted(np.vstack([self._records, self._fresh]))
+        return _statistics.mean(both[-1])
 
     @property
     def notes(self) -> list[str]:
         """What a reader should know before believing the figures."""
+        if not self._has_score:
+            return _scores.notes(self._records)
         first = _tables.mean_and_interval(self._means[self._best])[0]
         mean, interval = _tables.mean_and_interval(self.fresh)
-        lost = np.count_nonzero(self._fresh["diverged"])
+        caveats = "".join(
+            f"; {count} of {self.runs} {name}"
+            for name in ("diverged", "stuck")
+            if (count := np.count_nonzero(self._fresh[name]))
+        )
         notes = [
             f"Best: {self._grid.describe(self._best)}, with a mean of {first}.",
-            f"On fresh seeds it scores {mean} (95% interval {interval}"
-            + (f"; {lost} of {self.runs} diverged" if lost else "")
-            + "). Report this figure.",
+            f"On fresh seeds it scores {mean} (95% interval {interval}{caveats}). "
+            "Report this figure.",
         ]
         if edges := self.edges:
             where = " and ".join(f"the {end} {_tables.label(name)}" for name, end in edges.items())
             notes.append(f"It is at the grid's edge, with {where}. A better cell may lie beyond.")
-        return notes + self._tie_notes() + _scores.divergence_notes(self._records)
+        return notes + self._tie_notes() + _scores.notes(self._records)
 
     def plot(self, ax: Axes | None = None, *, x: str | None = None, by: str | None = None) -> Axes:
         """Sensitivity curves: the mean score against setting `x`, with a line for each value of
@@ -144,14 +148,17 @@ class SweepResult(Tabulated):
         return _sweep_pictures.heatmap(self, ax, x, y)
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Writes a row for each run of the grid: its settings, run, score, diverged, episodes."""
+        """Writes a row for each run of the grid: its settings, run, score, diverged, episodes,
+        stuck, and the score that is counted in the means."""
         with open(os.fspath(path), "w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)
             names = map(_tables.for_csv, self._grid.names)
-            writer.writerow([*names, "run", "score", "diverged", "episodes"])
+            writer.writerow([*names, "run", "score", "diverged", "episodes", "stuck", "counted"])
+            counted = _scores.counted(self._records)
             for cell, records in enumerate(self._records):
                 settings = [_tables.for_csv(v) for v in self._grid.settings(cell).values()]
-                writer.writerows([*settings, run, *r] for run, r in enumerate(records.tolist()))
+                rows = enumerate(zip(records.tolist(), counted[cell].tolist(), strict=True))
+                writer.writerows([*settings, run, *own, score] for run, (own, score) in rows)
 
     def to_dict(self) -> dict[str, Any]:
         """The whole result, ready for `json.dumps`. Settings that JSON lacks become text."""
@@ -170,9 +177,13 @@ class SweepResult(Tabulated):
         whole["fresh"] = {"seed": self.fresh_seed} | summary(self.fresh, self._fresh)
         return dict(_tables.for_json(whole | {"notes": self.notes}))
 
+    @property
+    def _has_score(self) -> bool:
+        return not _scores.unscored(self._records).all()
+
     @cached_property
     def _means(self) -> list[Mean]:
-        return [_statistics.mean(scores) for scores in _counted(self._records)]
+        return [_statistics.mean(scores) for scores in _scores.counted(self._records)]
 
     def _shaped(self, by_cell: NDArray[Any]) -> NDArray[Any]:
         return by_cell.reshape(self._grid.shape + by_cell.shape[1:]).copy()
@@ -192,7 +203,9 @@ class SweepResult(Tabulated):
         return notes
 
     def _tables(self) -> list[Table]:
-        grid, tied = self._grid, self.tied.ravel()
+        grid = self._grid
+        ranks = np.where(self.tied.ravel(), "tied", "")
+        ranks[self._best] = "best"
         cells = list(range(grid.size))
         runs = f"{self.runs:,} runs" if self.runs > 1 else "1 run"
         caption = f"{self._subject}: {self._measure}; {runs} of seed {self.seed}"
@@ -204,7 +217,7 @@ class SweepResult(Tabulated):
                 *map(_tables.label, grid.settings(cell).values()),
                 *_tables.mean_and_interval(self._means[cell]),
                 str(np.count_nonzero(self._records[cell]["diverged"])),
-                "best" if cell == self._best else "tied" if tied[cell] else "",
+                str(ranks[cell]) if self._has_score else "",
             ]
             for cell in cells[:_MOST_ROWS]
         ]
