@@ -149,10 +149,10 @@ def coverage(targets, arguments):
         "One run in ten fails": failing(0.1),
         "Exponential": (lambda size: rng.exponential(size=size), 1),
     }
-    header("Scores", "30 runs", "10 runs", "5 runs")
+    header("Scores", "30 runs", "10 runs", "5 runs", "3 runs", "2 runs")
     for name, (draw, mean) in kinds.items():
         shares = []
-        for runs in (30, 10, 5):
+        for runs in (30, 10, 5, 3, 2):
             low, high = np.hstack([_statistics.interval(draw((runs, 2000))) for _ in range(10)])
             shares.append(np.mean((low <= mean) & (mean <= high)))
         row(name, *(f"{share:.1%}" for share in shares))

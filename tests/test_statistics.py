@@ -18,13 +18,18 @@ def coverage(samples, mean):
     return np.mean((low <= mean) & (mean <= high))
 
 
-@pytest.mark.parametrize(("runs", "least"), [(30, 0.95), (5, 0.91)])
-def test_intervals_cover_a_known_mean(runs, least):
-    # Within 3 standard errors. The plain percentile interval covers 0.93 and 0.83.
+@pytest.mark.parametrize("runs", [30, 5, 4, 3, 2])
+def test_intervals_cover_a_known_mean(runs):
+    # Within 3 standard errors. The plain percentile interval covers 0.93 at 30, and 0.5 at 2.
     samples = np.random.default_rng(0).normal(3, 2, (runs, TRIALS))
-    assert coverage(samples, 3) == pytest.approx(
-        least, abs=3 * np.sqrt(least * (1 - least) / TRIALS)
-    )
+    assert coverage(samples, 3) == pytest.approx(0.95, abs=0.011)
+
+
+@pytest.mark.parametrize("sizes", [(2, 2), (3, 3), (2, 4)])
+def test_a_few_runs_seldom_tell_equals_apart(sizes):
+    rng = np.random.default_rng(0)
+    gaps = [_statistics.difference(*(rng.normal(size=n) for n in sizes)) for _ in range(500)]
+    assert np.mean([gap.low > 0 or gap.high < 0 for gap in gaps]) < 0.08  # 3 standard errors
 
 
 def test_they_cover_it_where_some_runs_fail():
@@ -45,9 +50,9 @@ def test_a_differences_interval_covers_it_with_or_without_a_shared_seed(runs, sh
 
 
 @given(st.lists(st.integers(-1000, 1000), min_size=2, max_size=40), st.integers(-99, 99))
-def test_an_interval_lies_within_the_data_and_moves_with_it(values, shift):
+def test_an_interval_holds_the_mean_and_moves_with_it(values, shift):
     value, low, high = _statistics.mean(np.array(values, float))
-    assert min(values) <= low <= value <= high <= max(values)
+    assert low <= value <= high
     moved = _statistics.mean(np.array(values, float) + shift)
     assert moved == pytest.approx((value + shift, low + shift, high + shift), abs=1e-9)
 

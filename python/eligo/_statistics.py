@@ -16,6 +16,8 @@ from eligo._checks import Floats
 
 _RESAMPLES, _PLENTY = 2000, 5000
 _DRAWS_AT_ONCE = 2**18
+# No resample leaves the range of the data, which a few values often do not spread over the mean.
+_FEW = 30
 
 
 class Mean(NamedTuple):
@@ -30,6 +32,7 @@ def interval(values: Floats, log_weights: Floats | None = None) -> tuple[Floats,
     """The 95% bootstrap interval of the mean, or weighted mean, over the first axis.
 
     Where thousands of values carry the weight, it is the normal interval, which that tends to.
+    With few unweighted values, it is at least Student's t interval.
     """
     count = len(values)
     logs = (
@@ -42,7 +45,8 @@ def interval(values: Floats, log_weights: Floats | None = None) -> tuple[Floats,
         mean = weights @ values / weights.sum()
         error = 1.96 * np.sqrt(weights**2 @ (values - mean) ** 2) / weights.sum()
         return mean - error, mean + error
-    return _ends(_resampled_means(values, weights, seed=0), count)
+    ends = _ends(_resampled_means(values, weights, seed=0), count)
+    return _at_least_t(ends, values.mean(axis=0), values) if log_weights is None else ends
 
 
 def mean(scores: Floats) -> Mean:
@@ -64,7 +68,8 @@ def difference(first: Floats, second: Floats) -> Mean:
         _resampled_means(scores, np.ones(len(scores)), seed)
         for seed, scores in enumerate((first, second))
     )
-    return Mean(value, *map(float, _ends(ours - theirs, fewest)))
+    ends = _at_least_t(_ends(ours - theirs, fewest), value, first, second)
+    return Mean(value, *map(float, ends))
 
 
 def tied_with(scores: Floats, best: int) -> NDArray[np.bool_]:
@@ -81,6 +86,21 @@ def tied_with(scores: Floats, best: int) -> NDArray[np.bool_]:
     margin = -stdtrit(runs - 1, 0.025 / (cells - 1)) * gaps.std(axis=1, ddof=1) / math.sqrt(runs)
     told_apart: NDArray[np.bool_] = gaps.mean(axis=1) > margin
     return ~told_apart
+
+
+def _at_least_t(
+    ends: tuple[Floats, Floats], centre: Floats | float, *samples: Floats
+) -> tuple[Floats, Floats]:
+    """Widens the interval of a sample's mean, or of the difference between two samples' means."""
+    from scipy.special import stdtrit
+
+    fewest = min(map(len, samples))
+    if not 1 < fewest < _FEW:
+        return ends
+    terms = [(x - x.mean(axis=0)) / math.sqrt(len(x) * (len(x) - 1)) for x in samples]
+    # Squares could overflow.
+    margin = stdtrit(fewest - 1, 0.975) * np.hypot.reduce(np.concatenate(terms), axis=0)
+    return np.minimum(ends[0], centre - margin), np.maximum(ends[1], centre + margin)
 
 
 def _resampled_means(values: Floats, weights: Floats, seed: int) -> Floats:

@@ -92,7 +92,7 @@ class Comparison(Tabulated):
         if self._longest > self.steps:
             notes.append(f"Only the first {self.steps:,} steps count: the shortest ends there.")
         if (fewest := min(map(len, self.scores.values()))) < 10:
-            notes.append(f"With as few runs as {fewest}, an interval covers less than it says.")
+            notes.append(f"With as few runs as {fewest}, an interval may miss a rare failure.")
         if len(self._pairs) > 1:
             notes.append(
                 f"Each interval is 95% on its own. Among {len(self._pairs)}, a miss is likelier."
