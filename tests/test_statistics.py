@@ -128,3 +128,11 @@ def test_compare_refuses_what_it_cannot_compare():
     ]:
         with pytest.raises(error, match=words):
             eligo.compare(histories)
+
+
+def test_a_cell_with_a_heavy_tail_of_failures_is_not_tied():
+    scores = np.random.default_rng(0).normal(-300, 30, (4, 30))
+    scores[1, :15] = -np.geomspace(1e3, 1e5, 15)
+    scores[1, 0] = -4e6
+    assert stats.ttest_rel(scores[0], scores[1]).pvalue > 0.2
+    assert _statistics.tied_with(scores, 0).tolist() == [True, False, True, True]

@@ -73,7 +73,8 @@ def difference(first: Floats, second: Floats) -> Mean:
 
 
 def tied_with(scores: Floats, best: int) -> NDArray[np.bool_]:
-    """Which rows of `[cells, runs]` a paired t-test at 5% cannot tell from row `best`.
+    """Which rows of `[cells, runs]` cannot be told from row `best` at 5%, by a paired t-test or
+    by a sign-flip test. Heavy tails defeat the first, and a few runs the second.
 
     That row was picked for beating all the others, so they share the 5% (Bonferroni).
     """
@@ -82,10 +83,24 @@ def tied_with(scores: Floats, best: int) -> NDArray[np.bool_]:
     cells, runs = scores.shape
     if runs == 1 or cells == 1:
         return np.ones(cells, bool)
-    gaps = scores[best] - scores
-    margin = -stdtrit(runs - 1, 0.025 / (cells - 1)) * gaps.std(axis=1, ddof=1) / math.sqrt(runs)
+    gaps, level = scores[best] - scores, 0.025 / (cells - 1)
+    margin = -stdtrit(runs - 1, level) * gaps.std(axis=1, ddof=1) / math.sqrt(runs)
     told_apart: NDArray[np.bool_] = gaps.mean(axis=1) > margin
-    return ~told_apart
+    return ~(told_apart | (_sign_flip_bound(gaps) < level))
+
+
+def _sign_flip_bound(gaps: Floats) -> Floats:
+    """For each row, Chernoff's bound on the chance that random signs give so high a sum.
+
+    It is the least over t of Π cosh(t·gap) / exp(t·gap). Unlike resampling, it reaches the small
+    levels of a large grid.
+    """
+    size = np.abs(gaps).mean(axis=1, keepdims=True)
+    scaled, least = gaps / np.where(size > 0, size, 1), np.zeros(len(gaps))
+    for t in np.geomspace(0.01, 1e8, 60):
+        logs = np.logaddexp(0, -2 * t * scaled) - math.log(2)
+        least = np.fmin(least, logs.sum(axis=1))
+    return np.exp(least)
 
 
 def _at_least_t(
