@@ -154,21 +154,43 @@ def test_sweep_gives_what_python_gives(report, tmp_path, more):
     assert {path.name for path in tmp_path.iterdir()} == {"kept", "a", "a.svg"}
 
 
+SIGNALS = [(signal.SIGINT, "eligo: interrupted"), (signal.SIGTERM, "eligo: terminated")]
+
+
 @pytest.mark.processes
-def test_ctrl_c_saves_what_was_learned():
+@pytest.mark.parametrize(("number", "words"), SIGNALS)
+def test_a_signal_stops_a_sweep_and_its_workers(tmp_path, number, words):
+    line = "sweep CartPole-v1 --grid lam=0,0.5,1 --steps 1e12 --processes 1 --path kept"
+    command = [sys.executable, "-m", "eligo", *line.split()]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
+        try:
+            while child.poll() is None and not (tmp_path / "kept" / "sweep.json").exists():
+                time.sleep(0.05)
+            time.sleep(2)
+            child.send_signal(number)
+            # The pipe stays open while any worker lives.
+            shown = child.communicate(timeout=60)[1]
+        finally:
+            child.kill()
+    assert (child.returncode, shown) == (128 + number, f"{words}\n")
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize(("number", "words"), SIGNALS)
+def test_a_signal_saves_what_was_learned(number, words):
     line = "train CartPole-v1 --steps 1e12 --runs 1 --seed 0 --save a"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-m", "eligo", *line.split()], **pipes) as child:
         child.stdout.readline()
         time.sleep(0.3)
-        child.send_signal(signal.SIGINT)
+        child.send_signal(number)
         saved, last = child.stderr.read().splitlines()
     agent, uncut = eligo.load("a"), eligo.ActorCritic("CartPole-v1", runs=1, seed=0)
     (steps,) = agent.history.steps
     assert (child.returncode, saved, last) == (
-        130,
+        128 + number,
         f"Saved {steps:,} steps to a",
-        "eligo: interrupted",
+        words,
     )
     agent.learn(100), uncut.learn(steps + 100)
     assert subjects.bits(agent) == subjects.bits(uncut)

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import multiprocessing
+import os
 import shutil
+import signal
 import sys
+import threading
 import time
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -95,8 +99,7 @@ def sweep(arguments: Namespace) -> Report:
         executor = None
         if arguments.processes is not None:
             count = _checks.integer("--processes", arguments.processes, 1, _checks.MOST_THREADS)
-            executor = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
-            stack.enter_context(executor)
+            executor = stack.enter_context(_pool(count))
         result = eligo.sweep(
             learner,
             arguments.env,
@@ -115,6 +118,30 @@ def sweep(arguments: Namespace) -> Report:
         result.to_csv(arguments.csv)
     _plot(arguments.plot, result.plot)
     return result.to_dict()
+
+
+@contextlib.contextmanager
+def _pool(count: int) -> Iterator[ProcessPoolExecutor]:
+    """Its workers end at once after an exception, or with this process, however that ends."""
+    context = multiprocessing.get_context("spawn")
+    theirs, ours = context.Pipe(duplex=False)
+    with theirs, ours, ProcessPoolExecutor(count, context, _serve_while_open, (theirs,)) as pool:
+        try:
+            yield pool
+        except BaseException:
+            # Before Python 3.12, a pool that breaks while it holds cancelled parts prints an error.
+            pool.shutdown(wait=False, cancel_futures=True)
+            ours.close()
+            raise
+
+
+def _serve_while_open(pipe: Connection) -> None:
+    def watch() -> None:
+        pipe.poll(None)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _say(arguments: Namespace, text: object) -> None:

@@ -13,7 +13,7 @@ import gymnasium
 import numpy as np
 
 import eligo
-from eligo import _checks, _commands, _options, _simd
+from eligo import _checks, _commands, _interrupts, _options, _simd
 from eligo._commands import Report
 
 _MISTAKES = (ValueError, TypeError, MemoryError, ImportError, OSError)
@@ -22,10 +22,14 @@ _MISTAKES = (ValueError, TypeError, MemoryError, ImportError, OSError)
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
-        report = arguments.command(arguments)
+        with _interrupts.terminable():
+            report = arguments.command(arguments)
     except (*_MISTAKES, BrokenExecutor, gymnasium.error.Error) as error:
         print(f"eligo: {error}", file=sys.stderr)
         return 2
+    except _interrupts.Terminated:
+        print("eligo: terminated", file=sys.stderr)
+        return 143
     except KeyboardInterrupt:
         print("eligo: interrupted", file=sys.stderr)
         return 130
@@ -50,7 +54,9 @@ def _parser() -> argparse.ArgumentParser:
     train = add(_commands.train, "learn a task, and show the score and the curve", "ENV ")
     train.add_argument("env", nargs="?", help="a Gymnasium id, such as CartPole-v1")
     train.add_argument("--runs", type=int, help="default 30, or 3 for a task that runs in Python")
-    train.add_argument("--save", metavar="FILE", help="at the end, or after Ctrl-C or an error")
+    train.add_argument(
+        "--save", metavar="FILE", help="at the end, or after Ctrl-C, SIGTERM or an error"
+    )
     train.add_argument("--resume", metavar="FILE", help="take --steps more, from a saved learner")
 
     evaluate = add(_commands.evaluate, "score a saved learner, or record an episode", "FILE ")
