@@ -225,3 +225,25 @@ def test_a_run_that_diverges_at_once_counts_as_the_lowest_or_gives_no_score(repo
     assert report(line, "1e30")["score"] is None
     assert main([*line.split(), "1e30"]) == 0
     assert re.search("No curve.*Score +no score", capsys.readouterr().out, re.DOTALL)
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize("line", ["sweep CartPole-v1 --grid lam=0,1", "train CartPole-v1"])
+def test_files_are_written_though_nothing_reads_the_output(tmp_path, line):
+    command = [sys.executable, "-m", "eligo", *f"{line} {QUICK} --csv a".split()]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
+        child.stdout.close()
+    assert child.returncode == 0
+    assert len((tmp_path / "a").read_text().splitlines()) > 4
+
+
+@pytest.mark.parametrize("line", ["sweep CartPole-v1 --grid lam=0,1", "train CartPole-v1"])
+@pytest.mark.parametrize("option", ["--csv", "--plot"])
+def test_a_full_disk_leaves_the_old_output(tmp_path, monkeypatch, line, option):
+    def fsync(descriptor):
+        raise OSError("No space left on device")
+
+    (tmp_path / "a.svg").write_text("old")
+    monkeypatch.setattr(os, "fsync", fsync)
+    assert main(f"{line} {QUICK} {option} a.svg".split()) == 2
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import csv
+import io
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -39,3 +41,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_csv(path: object, header: Iterable[object], rows: Iterable[Iterable[object]]) -> None:
+    with replacing(writable("path", path)) as file:
+        text = io.TextIOWrapper(file, "utf-8", newline="")
+        try:
+            writer = csv.writer(text)
+            writer.writerow(header)
+            writer.writerows(rows)
+        finally:
+            text.detach()

@@ -113,10 +113,10 @@ def sweep(arguments: Namespace) -> Report:
             threads=arguments.threads,
             **settings,
         )
-    _say(arguments, result)
     if arguments.csv:
         result.to_csv(arguments.csv)
     _plot(arguments.plot, result.plot)
+    _say(arguments, result)
     return result.to_dict()
 
 
@@ -146,7 +146,16 @@ def _serve_while_open(pipe: Connection) -> None:
 
 def _say(arguments: Namespace, text: object) -> None:
     if not arguments.json:
+        show(text)
+
+
+def show(text: object) -> None:
+    """Prints. The work goes on if the reader has left, as `head` does."""
+    try:
         print(text, flush=True)
+    except BrokenPipeError:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
 
 def _check_outputs(arguments: Namespace, *options: str, keep: str | None = None) -> None:
@@ -210,7 +219,8 @@ def _plot(path: str | None, draw: Callable[[Any], object]) -> None:
     if path is not None:
         figure = _drawing.figure()
         draw(figure.subplots())
-        figure.savefig(path, dpi=150)
+        with _atomic.replacing(_atomic.writable("--plot", path)) as file:
+            figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=150)
 
 
 def _score(arguments: Namespace, agent: eligo.Learner, episodes: int, **how: Any) -> Report:

@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     if arguments.json:
         # JSON has no NaN.
-        print(json.dumps(json.loads(json.dumps(report), parse_constant=lambda name: None)))
+        _commands.show(json.dumps(json.loads(json.dumps(report), parse_constant=lambda name: None)))
     return 0
 
 
@@ -111,6 +111,6 @@ def info(arguments: argparse.Namespace) -> Report:
         "Threads": _checks.threads(),
     }
     if not arguments.json:
-        print("\n".join(f"{name:<17}{value}" for name, value in rows.items()))
+        _commands.show("\n".join(f"{name:<17}{value}" for name, value in rows.items()))
     report = {name.lower().replace(" ", "_"): value for name, value in rows.items()}
     return report | {"instruction_set": _simd.instruction_set}

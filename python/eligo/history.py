@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import csv
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from eligo import _checks, _drawing, _memory, _scores, _stateful
+from eligo import _atomic, _checks, _drawing, _memory, _scores, _stateful
 from eligo._checks import Floats
 from eligo._simd import core
 from eligo._stateful import State
@@ -114,14 +113,16 @@ class History:
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Writes a row for each episode in `returns`: run, episode, length, return."""
-        with self._lock, open(os.fspath(path), "w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file)
-            writer.writerow(["run", "episode", "length", "return"])
+
+        def rows() -> Iterator[tuple[object, ...]]:
             for run in range(self._runs or 1):
                 log = self._learner.log(run)
-                rows = zip(log["lengths"].tolist(), log["returns"].tolist(), strict=True)
+                pairs = zip(log["lengths"].tolist(), log["returns"].tolist(), strict=True)
                 first = int(log["count"][0]) - len(log["returns"])
-                writer.writerows((run, episode, *row) for episode, row in enumerate(rows, first))
+                yield from ((run, episode, *pair) for episode, pair in enumerate(pairs, first))
+
+        with self._lock:
+            _atomic.write_csv(path, ["run", "episode", "length", "return"], rows())
 
     def __repr__(self) -> str:
         with self._lock:

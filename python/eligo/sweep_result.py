@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import csv
 import os
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from eligo import _scores, _statistics, _sweep_pictures, _tables
+from eligo import _atomic, _scores, _statistics, _sweep_pictures, _tables
 from eligo._checks import Floats
 from eligo._grid import Grid
 from eligo._scores import Records, Score
@@ -150,15 +150,15 @@ class SweepResult(Tabulated):
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Writes a row for each run of the grid: its settings, run, score, diverged, episodes,
         stuck, and the score that is counted in the means."""
-        with open(os.fspath(path), "w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file)
-            names = map(_tables.for_csv, self._grid.names)
-            writer.writerow([*names, "run", "score", "diverged", "episodes", "stuck", "counted"])
-            counted = _scores.counted(self._records)
-            for cell, records in enumerate(self._records):
+
+        def rows() -> Iterator[list[object]]:
+            for cell, counted in enumerate(_scores.counted(self._records)):
                 settings = [_tables.for_csv(v) for v in self._grid.settings(cell).values()]
-                rows = enumerate(zip(records.tolist(), counted[cell].tolist(), strict=True))
-                writer.writerows([*settings, run, *own, score] for run, (own, score) in rows)
+                for run, record in enumerate(self._records[cell].tolist()):
+                    yield [*settings, run, *record, float(counted[run])]
+
+        columns = ["run", "score", "diverged", "episodes", "stuck", "counted"]
+        _atomic.write_csv(path, [*map(_tables.for_csv, self._grid.names), *columns], rows())
 
     def to_dict(self) -> dict[str, Any]:
         """The whole result, ready for `json.dumps`. Settings that JSON lacks become text."""
