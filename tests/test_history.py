@@ -1,4 +1,6 @@
+import copy
 import csv
+import pickle
 
 import eligo
 import numpy as np
@@ -70,3 +72,19 @@ def test_the_csv_has_a_row_per_episode(tmp_path):
         header, *rows = csv.reader(file)
     assert header == ["run", "episode", "length", "return"]
     assert rows == [["0", "0", "1", "2.0"], ["0", "1", "3", "6.0"]]
+
+
+@pytest.mark.parametrize(
+    "twin", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+@pytest.mark.parametrize("runs", [None, 2])
+def test_a_pickle_or_a_copy_is_frozen(twin, runs):
+    def seen(history):
+        metrics = history.metrics["entropy"].tolist()
+        return repr(history), history.curve().tolist(), np.hstack(history.returns).tolist(), metrics
+
+    agent = eligo.BatchActorCritic("CartPole-v1", num_envs=2, batch_steps=50, runs=runs, seed=0)
+    expected, frozen = seen(agent.learn(500)), twin(agent.history)
+    agent.learn(500)
+    frozen.returns[0] *= 0
+    assert seen(frozen) == seen(twin(frozen)) == expected

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal
@@ -25,6 +27,8 @@ _MOST_UPDATES = 100_000
 class History:
     """The record of a learner's runs. It is live: further learning adds to it.
 
+    A pickle or a copy of it is frozen.
+
     With `runs=R`, each member has a first axis of R, or is a list of R arrays.
 
     >>> import eligo
@@ -41,7 +45,8 @@ class History:
         unit: str,
         copies: int,
     ) -> None:
-        self._learner, self._runs, self._lock, self._unit = learner, runs, lock, unit
+        self._learner: core.Runs | _Frozen = learner
+        self._runs, self._lock, self._unit = runs, lock, unit
         self._copies = copies
         # The steps that were asked for, where every run diverged before taking them.
         self._steps_due = 0
@@ -135,6 +140,14 @@ class History:
         if lost:
             parts.append(f"{lost} diverged" if self._runs else "diverged")
         return f"<History: {', '.join(parts)}>"
+
+    def __getstate__(self) -> State:
+        with self._lock:
+            plain = {k: v for k, v in vars(self).items() if k not in ("_learner", "_lock")}
+            return copy.deepcopy(plain) | {"_learner": _Frozen(self._learner)}
+
+    def __setstate__(self, state: State) -> None:
+        vars(self).update(state, _lock=threading.RLock())
 
     def _add_metrics(self, made: NDArray[np.bool_], figures: dict[str, Floats]) -> None:
         """Of one update, which the runs in `made` took part in."""
@@ -234,6 +247,21 @@ class History:
                 x, area = _areas(learner.log(run), by, count, max(end, count), so_far, diverged)
                 curves[run] = np.diff(np.interp(edges, x, area)) / np.diff(edges)
         return (edges[:-1] + edges[1:]) / 2, curves
+
+
+class _Frozen:
+    """What a history reads from the core, at one moment. Like the core, it hands out copies."""
+
+    def __init__(self, learner: core.Runs | _Frozen) -> None:
+        self.steps: Callable[[], NDArray[np.int64]] = learner.steps().copy
+        self.episodes: Callable[[], NDArray[np.int64]] = learner.episodes().copy
+        self.diverged: Callable[[], NDArray[np.bool_]] = learner.diverged().copy
+        self.recent_returns: Callable[[], Floats] = learner.recent_returns().copy
+        self.returns_so_far: Callable[[], Floats] = learner.returns_so_far().copy
+        self._logs = [learner.log(run) for run in range(len(learner.steps()))]
+
+    def log(self, run: int) -> dict[str, NDArray[Any]]:
+        return {name: array.copy() for name, array in self._logs[run].items()}
 
 
 def _areas(
