@@ -136,3 +136,19 @@ def test_a_cell_with_a_heavy_tail_of_failures_is_not_tied():
     scores[1, 0] = -4e6
     assert stats.ttest_rel(scores[0], scores[1]).pvalue > 0.2
     assert _statistics.tied_with(scores, 0).tolist() == [True, False, True, True]
+
+
+def test_compare_notes_runs_that_stopped_early_and_tasks_that_differ():
+    def learn(env="CartPole-v1", target=None, **keywords):
+        agent = eligo.ActorCritic(env, env_kwargs=keywords, actor_lr=0, runs=3, seed=0)
+        return agent.learn(5000, target=target)
+
+    def notes(other):
+        return " ".join(eligo.compare({"usual": learn(), "other": other}).notes)
+
+    same = notes(learn("eligo/CartPole-v1"))
+    assert "stopped" not in same
+    assert "tasks differ" not in same
+    assert "2 of 6 runs stopped before" in notes(learn(target=1))
+    assert "CartPole-v1, Acrobot-v1" in notes(learn("Acrobot-v1"))
+    assert "CartPole-v1(max_episode_steps=9)" in notes(learn(max_episode_steps=9))

@@ -176,6 +176,13 @@ class Task:
         """Tasks of one form can take over each other's episodes."""
         return self.twin.kind.dynamics if self.twin else None, self.state_size
 
+    @property
+    def label(self) -> str:
+        """Its name, with the keywords that may change what it pays."""
+        given = sorted(self.keywords.keys() - {"render_mode"}, key=str)
+        shown = ", ".join(f"{name}={_checks.show(self.keywords[name])}" for name in given)
+        return self.name.removeprefix("eligo/") + f"({shown})" * bool(shown)
+
     def recipe(self) -> tuple[Any, Mapping[str, Any]]:
         """What was given as `env` and `env_kwargs`."""
         return self._source, self.keywords

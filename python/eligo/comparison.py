@@ -70,6 +70,11 @@ class Comparison(Tabulated):
             self._middles, self._curves[name] = history._curves(_scores.POINTS, "steps", self.steps)
             records[name] = _scores.records(history, self._curves[name], score, self.steps)
             self._unit = history._unit
+        self._tasks = list(dict.fromkeys(history._task for history in histories.values()))
+        self._stopped = sum(
+            np.count_nonzero((history.steps < self.steps) & ~history.diverged)
+            for history in histories.values()
+        )
         self._all = np.concatenate(list(records.values()))
         self.scores = {name: runs["score"].copy() for name, runs in records.items()}
         self.diverged = {name: runs["diverged"].copy() for name, runs in records.items()}
@@ -89,6 +94,14 @@ class Comparison(Tabulated):
     def notes(self) -> list[str]:
         """What a reader should know before believing the figures."""
         notes = _scores.notes(self._all)
+        if len(self._tasks) > 1:
+            tasks = ", ".join(map(_tables.label, self._tasks))
+            notes.append(f"The tasks differ, so their scores may not be comparable: {tasks}.")
+        if self._stopped:
+            notes.append(
+                f"{self._stopped:,} of {self._all.size:,} runs stopped before {self.steps:,} steps, "
+                "at a target or a count of episodes. Each counts as its last episode from then on."
+            )
         if self._longest > self.steps:
             notes.append(f"Only the first {self.steps:,} steps count: the shortest ends there.")
         if (fewest := min(map(len, self.scores.values()))) < 10:

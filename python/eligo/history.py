@@ -44,10 +44,11 @@ class History:
         lock: AbstractContextManager[Any],
         unit: str,
         copies: int,
+        task: str,
     ) -> None:
         self._learner: core.Runs | _Frozen = learner
         self._runs, self._lock, self._unit = runs, lock, unit
-        self._copies = copies
+        self._copies, self._task = copies, task
         # The steps that were asked for, where every run diverged before taking them.
         self._steps_due = 0
         # Each is [updates, runs]: whether the run took part, and its figures as float64.

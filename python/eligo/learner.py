@@ -459,7 +459,9 @@ class Learner(Stateful):
         runs = self._runs, self._seed, self._numbers
         self._build(Home(self._encoding, *runs, self._threads, self._lock, of_learner=True))
         unit = "Reward per step" if self._continuing else "Return"
-        self.history = History(self._core, self._runs, self._lock, unit, self._copies)
+        self.history = History(
+            self._core, self._runs, self._lock, unit, self._copies, self._task.label
+        )
 
     def _chunk(
         self, limits: tuple[int | None, int | None, float | None], ticks: int, threads: int
