@@ -247,3 +247,20 @@ def test_a_full_disk_leaves_the_old_output(tmp_path, monkeypatch, line, option):
     monkeypatch.setattr(os, "fsync", fsync)
     assert main(f"{line} {QUICK} {option} a.svg".split()) == 2
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_sweeps_outputs_may_go_in_the_folder_that_it_makes(report, tmp_path):
+    line = f"sweep CartPole-v1 --grid lam=0 {QUICK} --path a/b --csv"
+    assert main([*line.split(), "a/b"]) == 2
+    assert not (tmp_path / "a").exists()
+    report(line, "a/b/r.csv")
+    assert len((tmp_path / "a/b/r.csv").read_text().splitlines()) == 3
+
+
+def test_an_id_that_is_not_registered_names_the_option_to_give(capsys, monkeypatch):
+    spec = gymnasium.envs.registration.EnvSpec("Mine-v0", lambda: gymnasium.make("CartPole-v1"))
+    with monkeypatch.context() as patch:
+        patch.setitem(gymnasium.registry, spec.id, spec)
+        eligo.ActorCritic(spec.id).save("a")
+    assert main(["evaluate", "a"]) == 2
+    assert "--env MODULE:ID" in capsys.readouterr().err

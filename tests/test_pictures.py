@@ -261,3 +261,11 @@ def test_a_run_that_diverges_at_once_is_drawn_as_the_lowest_of_the_rest(ax):
     assert np.array([line.get_ydata() for line in ax.lines]) == pytest.approx(-200)
     assert np.isnan(broken.plot(ax).lines[-1].get_ydata()).all()
     assert legend(ax)[-1] == "2 of 2 diverged, no score"
+
+
+def test_the_bars_of_one_choice_stand_side_by_side(ax):
+    grid = {"dtype": ["float32", "float64"], "lam": [0, 0.5, 1]}
+    eligo.sweep(eligo.ActorCritic, "CartPole-v1", grid, runs=2, steps=100).plot(ax)
+    bars = np.array([each.get_segments() for each in ax.collections[:3]])[:, :, 0, 0]
+    assert (np.diff(bars, axis=0) > 0.05).all()
+    assert bars.mean(axis=0) == pytest.approx([0, 1])

@@ -90,7 +90,7 @@ def evaluate(arguments: Namespace) -> Report:
 
 
 def sweep(arguments: Namespace) -> Report:
-    _check_outputs(arguments, "plot", "csv")
+    _check_outputs(arguments, "plot", "csv", folder=arguments.path)
     grid, settings = _options.grid(arguments), _options.given_settings(arguments)
     learner = _options.learner(arguments, *grid, *settings)
     if keywords := _options.env_kwargs(arguments):
@@ -158,14 +158,22 @@ def show(text: object) -> None:
             os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
 
-def _check_outputs(arguments: Namespace, *options: str, keep: str | None = None) -> None:
-    """Finds now what would otherwise fail after the work. Only `--save` may replace `keep`."""
+def _check_outputs(
+    arguments: Namespace, *options: str, keep: str | None = None, folder: str | None = None
+) -> None:
+    """Finds now what would otherwise fail after the work. Only `--save` may replace `keep`. The
+    work makes `folder`."""
     taken = {Path(keep).resolve()} if keep else set()
+    made = [Path(folder).resolve(), *Path(folder).resolve().parents] if folder else []
     outputs: set[Path] = set()
     for option in options:
         if (given := vars(arguments)[option]) is None:
             continue
-        path = _atomic.writable(f"--{option}", given)
+        path = Path(given).resolve()
+        if path in made:
+            raise ValueError(f"--{option} must be a file, but --path makes {given!r} a folder")
+        if path.parent.exists() or path.parent not in made:
+            path = _atomic.writable(f"--{option}", given)
         if path in outputs or (path in taken and option != "save"):
             raise ValueError(f"--{option} must be a file of its own, got {given!r} twice")
         outputs.add(path)
@@ -199,13 +207,25 @@ def _resumed(arguments: Namespace) -> eligo.Learner:
 
 
 def _load(path: str, arguments: Namespace) -> eligo.Learner:
-    return eligo.load(
+    """Its errors name this command's options, in place of the arguments of `load`."""
+    try:
+        return _load_with_env(path, arguments)
+    except ValueError as error:
+        option = "--env MODULE:ID" if arguments.command is evaluate else "MODULE:ID before --resume"
+        text = str(error).replace("as env= when loading", f"as {option}")
+        raise ValueError(text.replace("in env_kwargs= when loading", "as --env-kwarg")) from error
+
+
+def _load_with_env(path: str, arguments: Namespace) -> eligo.Learner:
+    agent = eligo.load(
         path,
         arguments.env,
         env_kwargs=_options.env_kwargs(arguments) or None,
         threads=arguments.threads,
         max_bytes=arguments.max_bytes,
     )
+    agent._task.require_env()
+    return agent
 
 
 def _save(agent: eligo.Learner, path: str | None) -> None:

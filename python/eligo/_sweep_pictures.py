@@ -64,6 +64,10 @@ def curves(result: SweepResult, ax: Axes | None, x: str | None, by: str | None) 
     ax = _drawing.axes(ax, fresh=True)
     places, numbers = _lay_out_x(ax, view.x_values, len(view.grid.ascending(view.x)))
     ends = view.of(result.intervals)
+    # Where no line joins the points, those of one choice go side by side.
+    rows = len(view.y_values)
+    shifts = (np.arange(rows) - (rows - 1) / 2) * min(0.1, 0.6 / rows)
+    spots = places + np.outer(shifts, np.arange(len(places)) >= numbers)
     for row, value in enumerate(view.y_values):
         style = _drawing.style(row)
         style.update(marker=_MARKERS[row % len(_MARKERS)], markersize=4)
@@ -71,20 +75,19 @@ def curves(result: SweepResult, ax: Axes | None, x: str | None, by: str | None) 
         # Only numbers have anything between them, for a line to pass through.
         joined = numbers or len(places)
         style["linestyle"] = style["linestyle"] if numbers else "none"
-        ax.plot(places[:joined], view.means[row, :joined], label=label, **style)
+        ax.plot(spots[row, :joined], view.means[row, :joined], label=label, **style)
         if joined < len(places):
             style["linestyle"] = "none"
-            ax.plot(places[joined:], view.means[row, joined:], **style)
-        ax.vlines(places, *ends[row].T, color=style["color"], linewidth=1.2)
+            ax.plot(spots[row, joined:], view.means[row, joined:], **style)
+        ax.vlines(spots[row], *ends[row].T, color=style["color"], linewidth=1.2)
     if np.isnan(view.means).all():
         ax.text(0.5, 0.5, "no score", ha="center", transform=ax.transAxes)
     if view.lost.any():
-        columns = view.lost.nonzero()[1]
         label = f"some diverged (up to {view.lost.max()} of {result.runs})"
         heights = view.means[view.lost > 0]
-        ax.scatter(places[columns], heights, 70, "k", marker="x", label=label, zorder=3)
+        ax.scatter(spots[view.lost > 0], heights, 70, "k", marker="x", label=label, zorder=3)
     ring: dict[str, Any] = {"facecolors": "none", "edgecolors": "k", "zorder": 3}
-    ax.scatter(places[view.best[1]], view.means[view.best], 170, label="best", **ring)
+    ax.scatter(spots[view.best], view.means[view.best], 170, label="best", **ring)
     ax.set(xlabel=_tables.label(view.x), ylabel=view.measure, title=view.title)
     ax.legend(fontsize="small")
     return ax
