@@ -258,7 +258,7 @@ def _score(arguments: Namespace, agent: eligo.Learner, episodes: int, **how: Any
     trials = "trials, in reward per step" if agent._continuing else "episodes"
     _say(arguments, f"Score   {shown}  ({interval}{sample} x {episodes} {trials})")
     solved = None
-    if (threshold := agent.env_spec and agent.env_spec.reward_threshold) is not None:
+    if (threshold := spec.reward_threshold if (spec := agent.env_spec) else None) is not None:
         solved = int(np.sum(scores >= threshold))
         _say(arguments, f"Solved  {solved} of {sample} reach {threshold:g}")
     if lost := int(np.sum(history.diverged)):

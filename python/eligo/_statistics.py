@@ -81,12 +81,13 @@ def tied_with(scores: Floats, best: int) -> NDArray[np.bool_]:
     from scipy.special import stdtrit
 
     cells, runs = scores.shape
-    if runs == 1 or cells == 1:
+    if runs == 1 or cells == 1 or np.isnan(scores).any():
         return np.ones(cells, bool)
     gaps, level = scores[best] - scores, 0.025 / (cells - 1)
     margin = -stdtrit(runs - 1, level) * gaps.std(axis=1, ddof=1) / math.sqrt(runs)
     told_apart: NDArray[np.bool_] = gaps.mean(axis=1) > margin
-    return ~(told_apart | (_sign_flip_bound(gaps) < level))
+    told_apart |= _sign_flip_bound(gaps) < level
+    return ~told_apart
 
 
 def _sign_flip_bound(gaps: Floats) -> Floats:

@@ -99,8 +99,9 @@ class Comparison(Tabulated):
             notes.append(f"The tasks differ, so their scores may not be comparable: {tasks}.")
         if self._stopped:
             notes.append(
-                f"{self._stopped:,} of {self._all.size:,} runs stopped before {self.steps:,} steps, "
-                "at a target or a count of episodes. Each counts as its last episode from then on."
+                f"{self._stopped:,} of {self._all.size:,} runs stopped before {self.steps:,} "
+                "steps, at a target or a count of episodes. Each counts as its last episode from "
+                "then on."
             )
         if self._longest > self.steps:
             notes.append(f"Only the first {self.steps:,} steps count: the shortest ends there.")
