@@ -253,12 +253,13 @@ def test_a_greedy_policy_and_a_loaded_learner_are_drawn(tmp_path):
 @pytest.mark.filterwarnings("ignore::eligo.DivergenceWarning")
 def test_a_run_that_diverges_at_once_is_drawn_as_the_lowest_of_the_rest(ax):
     def learn(*rates):
-        return eligo.ActorCritic("MountainCar-v0", critic_lr=rates, runs=2, seed=0).learn(1000)
+        return eligo.ActorCritic("MountainCar-v0", critic_lr=rates, runs=2, seed=0).learn(20_000)
 
     broken = learn(1e30, 1e30)
-    eligo.compare({"broken": broken, "sound": learn(0, 0)}).plot(ax)
-    learn(1e30, 0).plot(ax)
-    assert np.array([line.get_ydata() for line in ax.lines]) == pytest.approx(-200)
+    eligo.compare({"broken": broken, "sound": learn(0.01, 0.01)}).plot(ax)
+    assert ax.lines[0].get_ydata() == pytest.approx(-200)
+    assert ax.lines[1].get_ydata()[-1] > -200
+    assert learn(1e30, 0).plot(ax).lines[-1].get_ydata() == pytest.approx(-200)
     assert np.isnan(broken.plot(ax).lines[-1].get_ydata()).all()
     assert legend(ax)[-1] == "2 of 2 diverged, no score"
 

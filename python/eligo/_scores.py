@@ -53,10 +53,10 @@ def unscored(runs: Records | Mapping[str, Any]) -> NDArray[np.bool_]:
 
 
 def or_lowest(values: Floats, missing: NDArray[np.bool_]) -> Floats:
-    """Scores `[runs]` or curves `[runs, points]`, with the lowest of the other runs in place of
-    each that is `missing`. If all are, NaN."""
+    """Scores `[runs]` or curves `[runs, points]`, with the lowest value of the other runs in
+    place of each that is `missing`. If all are, NaN."""
     filled = values.copy()
-    filled[missing] = np.nan if missing.all() else values[~missing].min(axis=0)
+    filled[missing] = np.nan if missing.all() else values[~missing].min()
     return filled
 
 
