@@ -154,21 +154,43 @@ def test_sweep_gives_what_python_gives(report, tmp_path, more):
     assert {path.name for path in tmp_path.iterdir()} == {"kept", "a", "a.svg"}
 
 
+SIGNALS = [(signal.SIGINT, "eligo: interrupted"), (signal.SIGTERM, "eligo: terminated")]
+
+
 @pytest.mark.processes
-def test_ctrl_c_saves_what_was_learned():
+@pytest.mark.parametrize(("number", "words"), SIGNALS)
+def test_a_signal_stops_a_sweep_and_its_workers(tmp_path, number, words):
+    line = "sweep CartPole-v1 --grid lam=0,0.5,1 --steps 1e12 --processes 1 --path kept"
+    command = [sys.executable, "-m", "eligo", *line.split()]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
+        try:
+            while child.poll() is None and not (tmp_path / "kept" / "sweep.json").exists():
+                time.sleep(0.05)
+            time.sleep(2)
+            child.send_signal(number)
+            # The pipe stays open while any worker lives.
+            shown = child.communicate(timeout=60)[1]
+        finally:
+            child.kill()
+    assert (child.returncode, shown) == (128 + number, f"{words}\n")
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize(("number", "words"), SIGNALS)
+def test_a_signal_saves_what_was_learned(number, words):
     line = "train CartPole-v1 --steps 1e12 --runs 1 --seed 0 --save a"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-m", "eligo", *line.split()], **pipes) as child:
         child.stdout.readline()
         time.sleep(0.3)
-        child.send_signal(signal.SIGINT)
+        child.send_signal(number)
         saved, last = child.stderr.read().splitlines()
     agent, uncut = eligo.load("a"), eligo.ActorCritic("CartPole-v1", runs=1, seed=0)
     (steps,) = agent.history.steps
     assert (child.returncode, saved, last) == (
-        130,
+        128 + number,
         f"Saved {steps:,} steps to a",
-        "eligo: interrupted",
+        words,
     )
     agent.learn(100), uncut.learn(steps + 100)
     assert subjects.bits(agent) == subjects.bits(uncut)
@@ -194,3 +216,51 @@ def test_a_wrong_eligo_simd_is_one_line_for_the_command_and_an_exception_otherwi
 def test_info_shows_the_version(capsys):
     assert main(["info"]) == 0
     assert eligo.__version__ in capsys.readouterr().out
+
+
+def test_a_run_that_diverges_at_once_counts_as_the_lowest_or_gives_no_score(report, capsys):
+    line = f"train MountainCar-v0 {QUICK} --critic-lr"
+    shown = report(line, "0,1e30")
+    assert [shown["score"], *shown["curve"]] == pytest.approx([-200] * 101)
+    assert report(line, "1e30")["score"] is None
+    assert main([*line.split(), "1e30"]) == 0
+    assert re.search("No curve.*Score +no score", capsys.readouterr().out, re.DOTALL)
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize("line", ["sweep CartPole-v1 --grid lam=0,1", "train CartPole-v1"])
+def test_files_are_written_though_nothing_reads_the_output(tmp_path, line):
+    command = [sys.executable, "-m", "eligo", *f"{line} {QUICK} --csv a".split()]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
+        child.stdout.close()
+    assert child.returncode == 0
+    assert len((tmp_path / "a").read_text().splitlines()) > 4
+
+
+@pytest.mark.parametrize("line", ["sweep CartPole-v1 --grid lam=0,1", "train CartPole-v1"])
+@pytest.mark.parametrize("option", ["--csv", "--plot"])
+def test_a_full_disk_leaves_the_old_output(tmp_path, monkeypatch, line, option):
+    def fsync(descriptor):
+        raise OSError("No space left on device")
+
+    (tmp_path / "a.svg").write_text("old")
+    monkeypatch.setattr(os, "fsync", fsync)
+    assert main(f"{line} {QUICK} {option} a.svg".split()) == 2
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_sweeps_outputs_may_go_in_the_folder_that_it_makes(report, tmp_path):
+    line = f"sweep CartPole-v1 --grid lam=0 {QUICK} --path a/b --csv"
+    assert main([*line.split(), "a/b"]) == 2
+    assert not (tmp_path / "a").exists()
+    report(line, "a/b/r.csv")
+    assert len((tmp_path / "a/b/r.csv").read_text().splitlines()) == 3
+
+
+def test_an_id_that_is_not_registered_names_the_option_to_give(capsys, monkeypatch):
+    spec = gymnasium.envs.registration.EnvSpec("Mine-v0", lambda: gymnasium.make("CartPole-v1"))
+    with monkeypatch.context() as patch:
+        patch.setitem(gymnasium.registry, spec.id, spec)
+        eligo.ActorCritic(spec.id).save("a")
+    assert main(["evaluate", "a"]) == 2
+    assert "--env MODULE:ID" in capsys.readouterr().err

@@ -18,13 +18,18 @@ def coverage(samples, mean):
     return np.mean((low <= mean) & (mean <= high))
 
 
-@pytest.mark.parametrize(("runs", "least"), [(30, 0.95), (5, 0.91)])
-def test_intervals_cover_a_known_mean(runs, least):
-    # Within 3 standard errors. The plain percentile interval covers 0.93 and 0.83.
+@pytest.mark.parametrize("runs", [30, 5, 4, 3, 2])
+def test_intervals_cover_a_known_mean(runs):
+    # Within 3 standard errors. The plain percentile interval covers 0.93 at 30, and 0.5 at 2.
     samples = np.random.default_rng(0).normal(3, 2, (runs, TRIALS))
-    assert coverage(samples, 3) == pytest.approx(
-        least, abs=3 * np.sqrt(least * (1 - least) / TRIALS)
-    )
+    assert coverage(samples, 3) == pytest.approx(0.95, abs=0.011)
+
+
+@pytest.mark.parametrize("sizes", [(2, 2), (3, 3), (2, 4)])
+def test_a_few_runs_seldom_tell_equals_apart(sizes):
+    rng = np.random.default_rng(0)
+    gaps = [_statistics.difference(*(rng.normal(size=n) for n in sizes)) for _ in range(500)]
+    assert np.mean([gap.low > 0 or gap.high < 0 for gap in gaps]) < 0.08  # 3 standard errors
 
 
 def test_they_cover_it_where_some_runs_fail():
@@ -45,9 +50,9 @@ def test_a_differences_interval_covers_it_with_or_without_a_shared_seed(runs, sh
 
 
 @given(st.lists(st.integers(-1000, 1000), min_size=2, max_size=40), st.integers(-99, 99))
-def test_an_interval_lies_within_the_data_and_moves_with_it(values, shift):
+def test_an_interval_holds_the_mean_and_moves_with_it(values, shift):
     value, low, high = _statistics.mean(np.array(values, float))
-    assert min(values) <= low <= value <= high <= max(values)
+    assert low <= value <= high
     moved = _statistics.mean(np.array(values, float) + shift)
     assert moved == pytest.approx((value + shift, low + shift, high + shift), abs=1e-9)
 
@@ -123,3 +128,27 @@ def test_compare_refuses_what_it_cannot_compare():
     ]:
         with pytest.raises(error, match=words):
             eligo.compare(histories)
+
+
+def test_a_cell_with_a_heavy_tail_of_failures_is_not_tied():
+    scores = np.random.default_rng(0).normal(-300, 30, (4, 30))
+    scores[1, :15] = -np.geomspace(1e3, 1e5, 15)
+    scores[1, 0] = -4e6
+    assert stats.ttest_rel(scores[0], scores[1]).pvalue > 0.2
+    assert _statistics.tied_with(scores, 0).tolist() == [True, False, True, True]
+
+
+def test_compare_notes_runs_that_stopped_early_and_tasks_that_differ():
+    def learn(env="CartPole-v1", target=None, **keywords):
+        agent = eligo.ActorCritic(env, env_kwargs=keywords, actor_lr=0, runs=3, seed=0)
+        return agent.learn(5000, target=target)
+
+    def notes(other):
+        return " ".join(eligo.compare({"usual": learn(), "other": other}).notes)
+
+    same = notes(learn("eligo/CartPole-v1"))
+    assert "stopped" not in same
+    assert "tasks differ" not in same
+    assert "2 of 6 runs stopped before" in notes(learn(target=1))
+    assert "CartPole-v1, Acrobot-v1" in notes(learn("Acrobot-v1"))
+    assert "CartPole-v1(max_episode_steps=9)" in notes(learn(max_episode_steps=9))

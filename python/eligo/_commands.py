@@ -4,20 +4,34 @@ from __future__ import annotations
 
 import contextlib
 import multiprocessing
+import os
 import shutil
+import signal
 import sys
+import threading
 import time
 import warnings
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
 import eligo
-from eligo import _atomic, _checks, _drawing, _interrupts, _options, _recording, _statistics
+from eligo import (
+    _atomic,
+    _checks,
+    _drawing,
+    _interrupts,
+    _options,
+    _recording,
+    _scores,
+    _statistics,
+    _tables,
+)
 from eligo._chart import chart
 from eligo._task import Task
 
@@ -45,13 +59,13 @@ def train(arguments: Namespace) -> Report:
             raise ValueError(f"--steps must be at least num_envs={agent._copies}, got {steps}")
         _plot(arguments.plot, history.plot)
         columns = max(20, min(shutil.get_terminal_size().columns, 100) - 12)
-        _say(arguments, f"\n{chart(np.atleast_2d(history.curve(columns)).mean(axis=0), end)}\n")
+        _say(arguments, f"\n{chart(history._counted_curves(columns)[1].mean(axis=0), end)}\n")
         report = _score(arguments, agent, episodes=100)
     total = int(np.sum(history.steps) - before)
     where = "native" if agent.native else "environment in Python"
     speed = f"{total / seconds:,.0f} steps/s  ({total:,} steps in {seconds:.2f} s, {where})"
     _say(arguments, f"Speed   {speed}")
-    curve = np.atleast_2d(history.curve()).mean(axis=0).tolist()
+    curve = history._counted_curves(_scores.POINTS)[1].mean(axis=0).tolist()
     return report | {"curve": curve, "seconds": seconds, "steps_per_second": total / seconds}
 
 
@@ -76,7 +90,7 @@ def evaluate(arguments: Namespace) -> Report:
 
 
 def sweep(arguments: Namespace) -> Report:
-    _check_outputs(arguments, "plot", "csv")
+    _check_outputs(arguments, "plot", "csv", folder=arguments.path)
     grid, settings = _options.grid(arguments), _options.given_settings(arguments)
     learner = _options.learner(arguments, *grid, *settings)
     if keywords := _options.env_kwargs(arguments):
@@ -85,8 +99,7 @@ def sweep(arguments: Namespace) -> Report:
         executor = None
         if arguments.processes is not None:
             count = _checks.integer("--processes", arguments.processes, 1, _checks.MOST_THREADS)
-            executor = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
-            stack.enter_context(executor)
+            executor = stack.enter_context(_pool(count))
         result = eligo.sweep(
             learner,
             arguments.env,
@@ -100,26 +113,67 @@ def sweep(arguments: Namespace) -> Report:
             threads=arguments.threads,
             **settings,
         )
-    _say(arguments, result)
     if arguments.csv:
         result.to_csv(arguments.csv)
     _plot(arguments.plot, result.plot)
+    _say(arguments, result)
     return result.to_dict()
+
+
+@contextlib.contextmanager
+def _pool(count: int) -> Iterator[ProcessPoolExecutor]:
+    """Its workers end at once after an exception, or with this process, however that ends."""
+    context = multiprocessing.get_context("spawn")
+    theirs, ours = context.Pipe(duplex=False)
+    with theirs, ours, ProcessPoolExecutor(count, context, _serve_while_open, (theirs,)) as pool:
+        try:
+            yield pool
+        except BaseException:
+            # Before Python 3.12, a pool that breaks while it holds cancelled parts prints an error.
+            pool.shutdown(wait=False, cancel_futures=True)
+            ours.close()
+            raise
+
+
+def _serve_while_open(pipe: Connection) -> None:
+    def watch() -> None:
+        pipe.poll(None)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _say(arguments: Namespace, text: object) -> None:
     if not arguments.json:
+        show(text)
+
+
+def show(text: object) -> None:
+    """Prints. The work goes on if the reader has left, as `head` does."""
+    try:
         print(text, flush=True)
+    except BrokenPipeError:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
 
-def _check_outputs(arguments: Namespace, *options: str, keep: str | None = None) -> None:
-    """Finds now what would otherwise fail after the work. Only `--save` may replace `keep`."""
+def _check_outputs(
+    arguments: Namespace, *options: str, keep: str | None = None, folder: str | None = None
+) -> None:
+    """Finds now what would otherwise fail after the work. Only `--save` may replace `keep`. The
+    work makes `folder`."""
     taken = {Path(keep).resolve()} if keep else set()
+    made = [Path(folder).resolve(), *Path(folder).resolve().parents] if folder else []
     outputs: set[Path] = set()
     for option in options:
         if (given := vars(arguments)[option]) is None:
             continue
-        path = _atomic.writable(f"--{option}", given)
+        path = Path(given).resolve()
+        if path in made:
+            raise ValueError(f"--{option} must be a file, but --path makes {given!r} a folder")
+        if path.parent.exists() or path.parent not in made:
+            path = _atomic.writable(f"--{option}", given)
         if path in outputs or (path in taken and option != "save"):
             raise ValueError(f"--{option} must be a file of its own, got {given!r} twice")
         outputs.add(path)
@@ -153,13 +207,25 @@ def _resumed(arguments: Namespace) -> eligo.Learner:
 
 
 def _load(path: str, arguments: Namespace) -> eligo.Learner:
-    return eligo.load(
+    """Its errors name this command's options, in place of the arguments of `load`."""
+    try:
+        return _load_with_env(path, arguments)
+    except ValueError as error:
+        option = "--env MODULE:ID" if arguments.command is evaluate else "MODULE:ID before --resume"
+        text = str(error).replace("as env= when loading", f"as {option}")
+        raise ValueError(text.replace("in env_kwargs= when loading", "as --env-kwarg")) from error
+
+
+def _load_with_env(path: str, arguments: Namespace) -> eligo.Learner:
+    agent = eligo.load(
         path,
         arguments.env,
         env_kwargs=_options.env_kwargs(arguments) or None,
         threads=arguments.threads,
         max_bytes=arguments.max_bytes,
     )
+    agent._task.require_env()
+    return agent
 
 
 def _save(agent: eligo.Learner, path: str | None) -> None:
@@ -173,7 +239,8 @@ def _plot(path: str | None, draw: Callable[[Any], object]) -> None:
     if path is not None:
         figure = _drawing.figure()
         draw(figure.subplots())
-        figure.savefig(path, dpi=150)
+        with _atomic.replacing(_atomic.writable("--plot", path)) as file:
+            figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=150)
 
 
 def _score(arguments: Namespace, agent: eligo.Learner, episodes: int, **how: Any) -> Report:
@@ -182,13 +249,16 @@ def _score(arguments: Namespace, agent: eligo.Learner, episodes: int, **how: Any
     if np.isnan(scores).any() and history._end("steps"):
         # A run with no policy left to play counts as its worst.
         scores = np.where(np.isnan(scores), np.atleast_2d(history.curve()).min(axis=1), scores)
-    ends = [float(end) for end in _statistics.interval(scores)] if runs > 1 else None
-    interval = "95% interval {:.5g} to {:.5g}; ".format(*ends) if ends else ""
+    scores = _scores.or_lowest(scores, history._unscored())
+    mean = _statistics.mean(scores)
+    shown, span = _tables.mean_and_interval(mean)
+    ends = None if np.isnan(mean.low) else [mean.low, mean.high]
+    interval = f"95% interval {span}; " if ends else ""
     sample = f"{runs} runs" if runs > 1 else "1 run"
     trials = "trials, in reward per step" if agent._continuing else "episodes"
-    _say(arguments, f"Score   {scores.mean():.5g}  ({interval}{sample} x {episodes} {trials})")
+    _say(arguments, f"Score   {shown}  ({interval}{sample} x {episodes} {trials})")
     solved = None
-    if (threshold := agent.env_spec and agent.env_spec.reward_threshold) is not None:
+    if (threshold := spec.reward_threshold if (spec := agent.env_spec) else None) is not None:
         solved = int(np.sum(scores >= threshold))
         _say(arguments, f"Solved  {solved} of {sample} reach {threshold:g}")
     if lost := int(np.sum(history.diverged)):
@@ -200,7 +270,7 @@ def _score(arguments: Namespace, agent: eligo.Learner, episodes: int, **how: Any
         "runs": runs,
         "steps": np.atleast_1d(history.steps).tolist(),
         "diverged": np.atleast_1d(history.diverged).tolist(),
-        "score": float(scores.mean()),
+        "score": mean.value,
         "interval": ends,
         "scores": scores.tolist(),
         "threshold": threshold,

@@ -68,13 +68,20 @@ class Comparison(Tabulated):
         records = {}
         for name, history in histories.items():
             self._middles, self._curves[name] = history._curves(_scores.POINTS, "steps", self.steps)
-            records[name] = _scores.records(history, self._curves[name], score)
+            records[name] = _scores.records(history, self._curves[name], score, self.steps)
             self._unit = history._unit
+        self._tasks = list(dict.fromkeys(history._task for history in histories.values()))
+        self._stopped = sum(
+            np.count_nonzero((history.steps < self.steps) & ~history.diverged)
+            for history in histories.values()
+        )
         self._all = np.concatenate(list(records.values()))
         self.scores = {name: runs["score"].copy() for name, runs in records.items()}
         self.diverged = {name: runs["diverged"].copy() for name, runs in records.items()}
-        lowest = self._all["score"].min()
-        counted = {name: _scores.counted(runs, lowest) for name, runs in records.items()}
+        cuts = np.cumsum([len(runs) for runs in records.values()])[:-1]
+        counted = dict(zip(records, np.split(_scores.counted(self._all), cuts), strict=True))
+        curves = _scores.or_lowest(np.vstack([*self._curves.values()]), _scores.unscored(self._all))
+        self._curves = dict(zip(records, np.split(curves, cuts), strict=True))
         self.means = {name: _statistics.mean(scores) for name, scores in counted.items()}
         self._pairs = list(itertools.combinations(histories, 2))
         self.differences: dict[tuple[str, str], Mean] = {}
@@ -86,11 +93,20 @@ class Comparison(Tabulated):
     @property
     def notes(self) -> list[str]:
         """What a reader should know before believing the figures."""
-        notes = _scores.divergence_notes(self._all)
+        notes = _scores.notes(self._all)
+        if len(self._tasks) > 1:
+            tasks = ", ".join(map(_tables.label, self._tasks))
+            notes.append(f"The tasks differ, so their scores may not be comparable: {tasks}.")
+        if self._stopped:
+            notes.append(
+                f"{self._stopped:,} of {self._all.size:,} runs stopped before {self.steps:,} "
+                "steps, at a target or a count of episodes. Each counts as its last episode from "
+                "then on."
+            )
         if self._longest > self.steps:
             notes.append(f"Only the first {self.steps:,} steps count: the shortest ends there.")
         if (fewest := min(map(len, self.scores.values()))) < 10:
-            notes.append(f"With as few runs as {fewest}, an interval covers less than it says.")
+            notes.append(f"With as few runs as {fewest}, an interval may miss a rare failure.")
         if len(self._pairs) > 1:
             notes.append(
                 f"Each interval is 95% on its own. Among {len(self._pairs)}, a miss is likelier."

@@ -75,8 +75,9 @@ class Learner(Stateful):
     """Those of them that are shares in an automatic rule."""
     _saved: Mapping[str, Any] = {}
     """While a constructor makes it again, the state from which."""
-    _remakes: ClassVar[bool]
-    """Set by each class whose constructor takes `_arguments`."""
+    _remakes: ClassVar[Sequence[str]]
+    """Set by each class whose constructor takes `_arguments`: the attributes that it makes again,
+    besides those of every learner."""
     _in_chunk = False
 
     def __init__(
@@ -462,7 +463,9 @@ class Learner(Stateful):
         runs = self._runs, self._seed, self._numbers
         self._build(Home(self._encoding, *runs, self._threads, self._lock, of_learner=True))
         unit = "Reward per step" if self._continuing else "Return"
-        self.history = History(self._core, self._runs, self._lock, unit)
+        self.history = History(
+            self._core, self._runs, self._lock, unit, self._copies, self._task.label
+        )
 
     def _chunk(
         self, limits: tuple[int | None, int | None, float | None], ticks: int, threads: int
