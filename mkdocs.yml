@@ -8,11 +8,15 @@ nav:
   - Start:
       - index.md
       - install.md
+      - tutorial.md
+      - from-stable-baselines3.md
       - command-line.md
       - sources.md
   - Learners:
       - learners.md
       - defaults.md
+      - saving.md
+      - limits.md
       - Algorithms:
           - algorithms/reinforce.md
           - algorithms/actor-critic.md
@@ -42,6 +46,7 @@ nav:
       - pictures.md
   - Examples:
       - examples/stock-control.md
+      - examples/lunar-lander.md
       - examples/logged-decisions.md
   - Project:
       - performance.md

@@ -21,6 +21,11 @@ def code(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
+def require_packages(file):
+    if file.stem.startswith("lunar"):
+        pytest.importorskip("Box2D")
+
+
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     matplotlib.use("Agg")
@@ -36,6 +41,7 @@ def test_docstrings(name):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if code(p)], ids=lambda page: page.name)
 def test_a_pages_examples_run_in_order(page):
+    require_packages(page)
     names = {}
     for block in code(page):
         exec(compile(block, str(page), "exec"), names)
@@ -50,6 +56,7 @@ def test_a_pages_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda s: s.name)
 def test_an_example_runs_and_draws_its_picture(script, capsys, monkeypatch):
+    require_packages(script)
     monkeypatch.setattr("sys.argv", [script.name, "2048"])  # the steps of one that takes long
     runpy.run_path(str(script))
     shown = capsys.readouterr().out

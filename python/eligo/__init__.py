@@ -45,7 +45,7 @@ from eligo.sweeps import sweep
 from eligo.values import ActionValues, ValueFunction
 from eligo.vector import VectorEnv, make_vec
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "DQN",
