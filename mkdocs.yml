@@ -8,11 +8,19 @@ nav:
   - Start:
       - index.md
       - install.md
+      - tutorial.md
+      - from-stable-baselines3.md
+      - tutorial.md
+      - from-stable-baselines3.md
       - command-line.md
       - sources.md
+      - limits.md
   - Learners:
       - learners.md
       - defaults.md
+      - saving.md
+      - saving.md
+      - limits.md
       - Algorithms:
           - algorithms/reinforce.md
           - algorithms/actor-critic.md
@@ -42,7 +50,9 @@ nav:
       - pictures.md
   - Examples:
       - examples/stock-control.md
+      - examples/lunar-lander.md
       - examples/logged-decisions.md
+      - examples/lunar-lander.md
   - Project:
       - performance.md
       - architecture.md

@@ -11,9 +11,11 @@ import eligo
 import gymnasium
 import numpy as np
 import pytest
+import subjects
 from eligo import _parts
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from toys import Script, random_mdp
 
 GRID = {"actor_lr": [0.001, 0.01], "lam": [0, 0.5, 0.9]}
@@ -214,7 +216,7 @@ def test_the_csv_and_the_dict_have_every_run(tmp_path):
     result.to_csv(tmp_path / "sweep.csv")
     with open(tmp_path / "sweep.csv", newline="") as file:
         header, *rows = csv.reader(file)
-    assert header == ["actor_lr", "lam", "run", "score", "diverged", "episodes"]
+    assert header == ["actor_lr", "lam", "run", "score", "diverged", "episodes", "stuck", "counted"]
     places = list(itertools.product(*GRID.values(), range(3)))
     assert [tuple(map(float, row[:3])) for row in rows] == places
     assert [float(row[3]) for row in rows] == result.scores.ravel().tolist()
@@ -286,3 +288,68 @@ def test_importing_eligo_loads_no_extras():
     code = "import eligo, sys; print(*{name.split('.')[0] for name in sys.modules})"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"matplotlib", "dask", "distributed", "scipy", "tqdm"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("name", "grid"),
+    [
+        ("ppo", {"clip": [0.1, subjects.FALLING], "gamma": [0.9, 0.99], "actor_lr": [None, 0.01]}),
+        ("q-prop", {"target_rate": [0.1, 0.7], "gamma": [0.9, 0.99], "clip": [None, 0.1]}),
+        ("dqn", {"lr": [None, 0.01, 0.1], "epsilon": [0.1, subjects.FALLING], "n_step": [1, 3]}),
+        ("masked", {"epsilon": [0, 0.5], "lr": [0.1, 0.3], "expected": [False, True]}),
+        ("q-learning", {"temperature": [0.1, 1], "features": [eligo.OneHot(), eligo.MLP(4)]}),
+        ("compiled", {"lr": [0.01, 0.1], "max_grad_norm": [0.1, 1]}),
+    ],
+)
+def test_each_cell_of_every_kind_of_learner_is_that_learner_alone(name, grid):
+    learner, env, settings = (subjects.LEARNERS | subjects.VARIANTS)[name]
+    shared = {key: value for key, value in settings.items() if key not in grid} | {
+        "runs": 2,
+        "seed": 1,
+    }
+    result = eligo.sweep(learner, env, grid, steps=600, **shared)
+    for place in np.ndindex(result.means.shape):
+        cell = {key: values[at] for (key, values), at in zip(grid.items(), place, strict=True)}
+        curves = learner(env, **shared, **cell).learn(600).curve()
+        assert result.scores[place].tolist() == curves.mean(axis=1).tolist()
+
+
+def test_a_sweep_takes_nested_observations_and_actions_of_several_parts():
+    def env():
+        return subjects.Sampled(subjects.NESTED, gymnasium.spaces.MultiDiscrete([2, 3]))
+
+    shared = {"features": subjects.NET, "runs": 2, "seed": 0}
+    result = eligo.sweep(eligo.ActorCritic, env, {"lam": [0, 1]}, steps=60, **shared)
+    alone = eligo.ActorCritic(env, lam=1, **shared).learn(60)
+    assert result.scores[1].tolist() == alone.curve().mean(axis=1).tolist()
+
+
+def test_the_csv_has_the_score_that_is_counted(tmp_path):
+    result = eligo.sweep(eligo.ActorCritic, "MountainCar-v0", {"critic_lr": [0, 1e30]}, **SMALL)
+    result.to_csv(tmp_path / "sweep.csv")
+    with open(tmp_path / "sweep.csv", newline="") as file:
+        assert [float(row["counted"]) for row in csv.DictReader(file)] == pytest.approx([-200] * 6)
+
+
+def test_there_is_no_score_where_every_run_diverges_at_once():
+    grid = {"critic_lr": [1e6, 1e30], "lam": [0, 0.5]}
+    result = eligo.sweep(eligo.ActorCritic, "MountainCar-v0", grid, **SMALL)
+    assert np.isnan([*result.means.ravel(), result.fresh.value]).all()
+    assert "There is no score" in str(result)
+    assert "best" not in str(result).lower()
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["fresh"]["mean"] is None
+    for draw in (result.plot, result.plot_heatmap):
+        ax = draw(Figure().subplots())
+        ax.figure.draw_without_rendering()
+        assert "no score" in ax.texts[0].get_text()
+
+
+@pytest.mark.parametrize(("length", "noted"), [(500, True), (2, False)])
+def test_a_run_that_is_stuck_in_an_episode_is_noted(length, noted):
+    def env():
+        return Script(1, [(0, 2), "terminated"], [(0, -1)] * length + ["terminated"])
+
+    result = eligo.sweep(eligo.ActorCritic, env, {"lam": [0]}, runs=2, steps=100, score="final")
+    history = eligo.ActorCritic(env).learn(100)
+    for notes in (result.notes, eligo.compare({"a": history, "b": history}).notes):
+        assert any("2 of 2 runs spent over a tenth" in note for note in notes) == noted

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "batch/worker.hpp"
+#include "batch/subject.hpp"
 #include "online/step_sizes.hpp"
 
 namespace eligo {
@@ -19,7 +19,7 @@ struct Scales {
   double squared_norm;    ///< The mean ‖x‖².
   double error;           ///< In a fit, the root mean square error; in an ascent, 1.
   double squared_target;  ///< In a fit, the mean square of the targets; in an ascent, 1.
-  double share = 1;       ///< Less where the batch is cut into many noisy steps.
+  double share = 1;       ///< Less for many noisy steps, and for a narrow Gaussian.
 };
 
 /// Adam (Kingma and Ba, 2015) or plain gradient steps, for the weights of every run of a function.
@@ -88,15 +88,14 @@ class Optimizer {
   }
 
   void transfer(size_t run, const Transfer& state) {
-    state.number("updates", runs.at(run).updates);
-    state.number("steps", runs[run].steps);
-    state.number("epochs", runs[run].epochs);
+    state.count("updates", runs.at(run).updates);
+    state.count("steps", runs[run].steps);
+    state.count("epochs", runs[run].epochs);
     state.number("mean_squared_length", runs[run].mean_squared_length);
     state.number("mean_squared_target", runs[run].mean_squared_target);
     state.number("diverged", runs[run].diverged);
-    state.items("moments", settings.adam ? 2 * weights_ : 0, [&](size_t i) -> T& {
-      return moments_[(run * 2 + i / weights_) * stride_ + i % weights_];
-    });
+    for (size_t moment = 0; settings.adam && moment < 2; ++moment)
+      state.array("moments", &moments_[(run * 2 + moment) * stride_], weights_, 2);
   }
 
   const OptimizerSettings settings;
@@ -152,9 +151,7 @@ class Optimizer {
       for (size_t row = 0; row < rows; ++row) sum += change[row * size + i];
       for (size_t row = 0; row < rows; ++row) change[row * size + i] -= sum / T(rows);
     }
-    for (size_t row = unstored; row < rows; ++row) {
-      subject.function.add_to_weights(run, row - unstored, change + row * size);
-    }
+    subject.function.add_to_weights(run, change + unstored * size);
   }
 
   size_t weights_, stride_;

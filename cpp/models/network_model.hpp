@@ -27,13 +27,15 @@ class NetworkModel final : public Model<T> {
   void transfer(const Transfer& state) override {
     Base::transfer(state);
     state.lanes("hidden_norm", &hidden_norm_);
-    state.lanes("mean_change", &mean_change_);
+    state.lanes("largest_change", &largest_change_);
   }
 
  private:
   Base::Entry find(size_t run, size_t, size_t i) const override {
     return {network_weights(run) + i, this->shape.traced ? &traces_[run * stride_ + i] : nullptr};
   }
+
+  size_t spacing() const override { return 1; }
 
   void multiply(Workspace<T>& work, Bits lanes, size_t run) const override {
     if (run == this->own_lane) return for_each_lane(lanes, [&](size_t l) { forward(work, l); });
@@ -129,9 +131,9 @@ class NetworkModel final : public Model<T> {
   /// What the hidden layers' part of a step is multiplied by.
   T hidden_gain(size_t lane, T squared_step, T squared_norm) {
     if (!this->shape.balanced) return 1;
-    T& mean = at(mean_change_, lane);
+    T& largest = at(largest_change_, lane);
     const T change = squared_step * squared_norm * squared_norm;
-    mean = std::max(change, mean + (change - mean) / 1000);
+    largest = std::max(change, largest + (change - largest) / 1000);
     return per_squared_unit(lane);
   }
 
@@ -141,7 +143,7 @@ class NetworkModel final : public Model<T> {
     const T unit =
         sum_of_squares(network_weights(lane) + last.weights, last.inputs * last.outputs) /
             T(last.outputs) +
-        at(mean_change_, lane);
+        at(largest_change_, lane);
     return unit > 0 ? 1 / unit : 0;
   }
 
@@ -150,7 +152,8 @@ class NetworkModel final : public Model<T> {
   mutable Buffer<T> weights_, traces_;
   Buffer<T> error_;
   V hidden_norm_ = V(0);  ///< ‖∇output‖² in the hidden layers, as the steps weigh it.
-  V mean_change_ = V(0);  ///< The largest squared change that steps have lately asked of an output.
+  V largest_change_ =
+      V(0);  ///< The largest squared change that steps have lately asked of an output.
 };
 
 }  // namespace eligo

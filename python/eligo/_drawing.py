@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from eligo import _checks, _statistics
 from eligo._checks import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
     from matplotlib.image import AxesImage
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour-blindness.
@@ -18,13 +23,26 @@ _DASHES = ("-", "--", "-.", ":")
 SHADES = "viridis"
 
 
-def axes(ax: Axes | None, fresh: bool = False) -> Axes:
-    """The given axes, or else pyplot's current ones. With `fresh`, those must be empty."""
+@contextlib.contextmanager
+def _importing() -> Iterator[None]:
     try:
-        from matplotlib import pyplot
-        from matplotlib.axes import Axes
+        yield
     except ImportError as error:
         raise ImportError("pictures need Matplotlib: pip install 'eligo[plot]'") from error
+
+
+def figure() -> Figure:
+    """One for a file, which needs no display."""
+    with _importing():
+        from matplotlib.figure import Figure
+    return Figure(layout="constrained")
+
+
+def axes(ax: Axes | None, fresh: bool = False) -> Axes:
+    """The given axes, or else pyplot's current ones. With `fresh`, those must be empty."""
+    with _importing():
+        from matplotlib import pyplot
+        from matplotlib.axes import Axes
     if ax is None:
         ax = pyplot.gca()
         return pyplot.subplots()[1] if fresh and ax.has_data() else ax
@@ -45,7 +63,7 @@ def learning_curve(
     from matplotlib import cbook, lines
 
     if diverged:
-        note = f"{diverged} of {len(curves)} diverged"
+        note = f"{diverged} of {len(curves)} diverged" + ", no score" * bool(np.isnan(curves).all())
         label = f"{label} ({note})" if label else note
     line = style(len(ax.lines)) | cbook.normalize_kwargs(line, lines.Line2D)
     (drawn,) = ax.plot(x, curves.mean(axis=0), label=label, **line)

@@ -12,6 +12,7 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
+from eligo import _checks
 from eligo._finite import Outcomes
 from eligo._program import Program
 from eligo._simd import core
@@ -60,6 +61,8 @@ class Twin:
     """Whether any step can end an episode."""
     program: Program | None = None
     """The functions of a CompiledEnv, which stand in for the core's own dynamics."""
+    outcomes: Outcomes | None = None
+    """What `model` was made from."""
 
     def arguments(self, **options: float) -> core.Arguments:
         return core.Arguments({**self.values, **options}, self.model)
@@ -78,7 +81,7 @@ def find(env: gymnasium.Env[Any, Any]) -> Twin | str:
         return f"it is given {sorted(unknown)}"
     if kind.dynamics != "Finite":
         values = {name: _number(spec.id, name, value) for name, value in given.items()}
-        return Twin(kind, values, None, spec.max_episode_steps, kind.dynamics != "Pendulum")
+        return of_dynamics(kind, values, spec.max_episode_steps)
     if given.get("fickle_passenger"):
         return "with fickle_passenger, its observation is not its whole state"
     if given.get("desc") is None and given.get("map_name", "") is None:
@@ -88,8 +91,13 @@ def find(env: gymnasium.Env[Any, Any]) -> Twin | str:
     return of_model(outcomes, spec.max_episode_steps, kind)
 
 
+def of_dynamics(kind: Kind, values: Mapping[str, float], time_limit: int | None) -> Twin:
+    return Twin(kind, values, None, time_limit, kind.dynamics != "Pendulum")
+
+
 def of_model(outcomes: Outcomes, time_limit: int | None, kind: Kind = _MODEL) -> Twin:
-    return Twin(kind, {}, outcomes.for_core(), time_limit, bool(outcomes.terminated.any()))
+    terminates = bool(outcomes.terminated.any())
+    return Twin(kind, {}, outcomes.for_core(), time_limit, terminates, outcomes=outcomes)
 
 
 def of_program(program: Program) -> Twin:
@@ -104,7 +112,8 @@ def action_masks(env: gymnasium.Env[Any, Any]) -> NDArray[np.int8] | None:
     return np.array([mask_of(state) for state in states])
 
 
-def _number(env_id: str, name: str, value: object) -> float:
-    if not isinstance(value, numbers.Real | np.bool_) or not math.isfinite(value):
-        raise ValueError(f"{env_id}'s {name} must be a finite number, got {value!r}")
+def _number(env_id: str, name: str, value: Any) -> float:
+    is_real = isinstance(value, numbers.Real | np.bool_)
+    if not (is_real and (abs(value) < 2**1023 if type(value) is int else math.isfinite(value))):
+        raise ValueError(f"{env_id}'s {name} must be a finite number, got {_checks.show(value)}")
     return float(value)

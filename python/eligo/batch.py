@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from gymnasium import Space
 from numpy.typing import ArrayLike, NDArray
 
 from eligo import _checks, _logs
@@ -85,7 +86,7 @@ class Batch:
                 return np.full(shape, default)
             return _checks.flags(name, take(name, value, name.endswith("masks"))).astype(bool)
 
-        starts = _checks.reals("start_steps", start_steps, 0)
+        starts = _checks.reals("start_steps", start_steps, 0, _checks.MOST_STEPS)
         first_row = (*shape[:-2], 1, shape[-1])
         if starts.ndim and starts.shape != first_row:
             raise ValueError(f"start_steps must have shape {first_row}, got {starts.shape}")
@@ -104,7 +105,10 @@ class Batch:
             start_steps=starts.astype(np.int64),
         )
         valid = self.valid
-        _checks.within("rewards", self.rewards[valid], -math.inf, math.inf)
+        used = dict.fromkeys(("rewards", "obs", "actions"), valid)
+        for name, steps in (used | {"next_obs": valid & ~self.terminated}).items():
+            if (given := getattr(self, name)) is not None:
+                _checks.within(name, given if steps.all() else given[steps], -math.inf, math.inf)
         self.rewards[~valid] = 0
         for array in (self.obs, self.next_obs, self.actions, self.masks, self.next_masks):
             if array is not None and valid.any() and not valid.all():
@@ -130,6 +134,7 @@ class Batch:
         masks: ArrayLike | None = None,
         next_masks: ArrayLike | None = None,
         drop_last: bool = False,
+        observation_space: Space[Any] | None = None,
     ) -> Batch:
         """A log with a row for each step, as whole episodes in the order of their first rows.
 
@@ -144,6 +149,8 @@ class Batch:
                 unless one of them says otherwise. If one does not, and `next_obs` is not given,
                 what it led to is unknown, and the batch's `next_obs` is None.
             drop_last: Leaves out such rows instead, so that the rest have a `next_obs`.
+            observation_space: With a nested one, `obs` may be a column of its observations or, for
+                a `Dict`, a frame whose columns are matched to its keys by name.
 
         >>> batch = Batch.from_rows(
         ...     episode=["b", "a", "b"], obs=[0, 5, 1], actions=[1, 0, 0], rewards=[0.0, 2.0, 1.0]
@@ -151,9 +158,21 @@ class Batch:
         >>> batch.obs.ravel(), batch.terminated.ravel()
         (array([0, 1, 5]), array([False,  True,  True]))
         """
+        if observation_space is not None:
+            obs = _logs.as_rows("obs", obs, observation_space)
+            next_obs = _logs.as_rows("next_obs", next_obs, observation_space)
         columns = episode, obs, actions, rewards, probs, log_probs, step, next_obs
         ends = terminated, truncated
         return cls._trusted(**_logs.fields(*columns, *ends, masks, next_masks, drop_last))
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Batch:
+        """A copy or, within `agent[k]`, one of run k."""
+        run = memo.get("run") if self.runs else None
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        arrays = ((name, value) for name, value in fields.items() if isinstance(value, np.ndarray))
+        return self._trusted(
+            **fields | {k: (a if run is None else a[run]).copy() for k, a in arrays}
+        )
 
     @classmethod
     def _trusted(cls, **fields: object) -> Batch:

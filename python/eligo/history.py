@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
-import csv
+import copy
 import os
-from collections import deque
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from eligo import _checks, _drawing, _memory
+from eligo import _atomic, _checks, _drawing, _memory, _scores, _stateful
 from eligo._checks import Floats
 from eligo._simd import core
+from eligo._stateful import State
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Axis = Literal["steps", "episodes"]
+_MOST_UPDATES = 100_000
 
 
 class History:
     """The record of a learner's runs. It is live: further learning adds to it.
+
+    A pickle or a copy of it is frozen.
 
     With `runs=R`, each member has a first axis of R, or is a list of R arrays.
 
@@ -34,12 +38,22 @@ class History:
     """
 
     def __init__(
-        self, learner: core.Runs, runs: int | None, lock: AbstractContextManager[Any], unit: str
+        self,
+        learner: core.Runs,
+        runs: int | None,
+        lock: AbstractContextManager[Any],
+        unit: str,
+        copies: int,
+        task: str,
     ) -> None:
-        self._learner, self._runs, self._lock, self._unit = learner, runs, lock, unit
+        self._learner: core.Runs | _Frozen = learner
+        self._runs, self._lock, self._unit = runs, lock, unit
+        self._copies, self._task = copies, task
         # The steps that were asked for, where every run diverged before taking them.
         self._steps_due = 0
-        self._updates: deque[tuple[NDArray[np.bool_], dict[str, Floats]]] = deque(maxlen=100_000)
+        # Each is [updates, runs]: whether the run took part, and its figures as float64.
+        self._made = bytearray()
+        self._figures: dict[str, bytearray] = {}
 
     @property
     def returns(self) -> Any:
@@ -72,16 +86,11 @@ class History:
 
         A run with fewer updates than another is padded with NaN.
         """
-        with self._lock:
-            updates = list(self._updates)
-        if not updates:
-            return {}
-        made = np.array([made for made, _ in updates]).T
+        state = self._state_of(slice(None))
+        made, metrics = state["made"].T, {}
         order = np.argsort(~made, axis=1, kind="stable")[:, : made.sum(axis=1).max()]
-        missing, metrics = np.full(len(made), np.nan), {}
-        for name in dict.fromkeys(name for _, figures in updates for name in figures):
-            values = np.array([figures.get(name, missing) for _, figures in updates]).T
-            values = np.take_along_axis(np.where(made, values, np.nan), order, axis=1)
+        for name, figures in state["figures"].items():
+            values = np.take_along_axis(np.where(made, figures.T, np.nan), order, axis=1)
             metrics[name] = values if self._runs else values[0]
         return metrics
 
@@ -102,7 +111,7 @@ class History:
 
         Other keywords, such as `color`, go to the line.
         """
-        middles, curves = self._curves(100, by)
+        middles, curves = self._counted_curves(100, by)
         ax = _drawing.axes(ax)
         _drawing.learning_curve(ax, middles, curves, label, int(np.sum(self.diverged)), **line)
         ax.set(xlabel=by.capitalize(), ylabel=self._unit)
@@ -110,14 +119,16 @@ class History:
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Writes a row for each episode in `returns`: run, episode, length, return."""
-        with self._lock, open(os.fspath(path), "w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file)
-            writer.writerow(["run", "episode", "length", "return"])
+
+        def rows() -> Iterator[tuple[object, ...]]:
             for run in range(self._runs or 1):
                 log = self._learner.log(run)
-                rows = zip(log["lengths"].tolist(), log["returns"].tolist(), strict=True)
+                pairs = zip(log["lengths"].tolist(), log["returns"].tolist(), strict=True)
                 first = int(log["count"][0]) - len(log["returns"])
-                writer.writerows((run, episode, *row) for episode, row in enumerate(rows, first))
+                yield from ((run, episode, *pair) for episode, pair in enumerate(pairs, first))
+
+        with self._lock:
+            _atomic.write_csv(path, ["run", "episode", "length", "return"], rows())
 
     def __repr__(self) -> str:
         with self._lock:
@@ -131,14 +142,50 @@ class History:
             parts.append(f"{lost} diverged" if self._runs else "diverged")
         return f"<History: {', '.join(parts)}>"
 
+    def __getstate__(self) -> State:
+        with self._lock:
+            plain = {k: v for k, v in vars(self).items() if k not in ("_learner", "_lock")}
+            return copy.deepcopy(plain) | {"_learner": _Frozen(self._learner)}
+
+    def __setstate__(self, state: State) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
     def _add_metrics(self, made: NDArray[np.bool_], figures: dict[str, Floats]) -> None:
         """Of one update, which the runs in `made` took part in."""
-        self._updates.append((made, figures))
+        missing = np.full(len(made), np.nan)
+        for name in figures:
+            if name not in self._figures:
+                self._figures[name] = bytearray(np.full(len(self._made), np.nan).data)
+        self._made += made.tobytes()
+        extra = max(0, len(self._made) - _MOST_UPDATES * len(made))
+        del self._made[:extra]
+        for name, column in self._figures.items():
+            column += figures.get(name, missing).astype(np.float64, copy=False).tobytes()
+            del column[: 8 * extra]
 
-    def _copy_run(self, source: History, run: int) -> None:
-        for made, figures in source._updates:
-            if made[run]:
-                self._add_metrics(made[[run]], {name: v[[run]] for name, v in figures.items()})
+    def _state_of(self, runs: slice) -> State:
+        """What the core does not keep."""
+
+        def table(column: bytearray, dtype: type) -> NDArray[Any]:
+            return np.frombuffer(bytes(column), dtype).reshape(-1, self._runs or 1)[:, runs]
+
+        with self._lock:
+            made = table(self._made, bool)
+            figures = {name: table(column, float) for name, column in self._figures.items()}
+        return {
+            "steps_due": self._steps_due,
+            "made": made,
+            "figures": figures if made.any() else {},
+        }
+
+    def _restore(self, state: State) -> None:
+        self._steps_due = _checks.integer("steps_due", state["steps_due"], 0, 2**64)
+        made, figures = _stateful.array(state, "made", bool, -1, self._runs or 1), state["figures"]
+        kept = made.any(axis=1)
+        self._made = bytearray(made[kept].tobytes())
+        for name in figures:
+            column = _stateful.array(figures, name, float, *made.shape)
+            self._figures[name] = bytearray(column[kept].tobytes())
 
     def _per_run(self, read: Callable[[], NDArray[Any]]) -> Any:
         with self._lock:
@@ -156,11 +203,34 @@ class History:
             return max(int(np.max(self.steps)), self._steps_due)
         return int(np.max(self.episodes))
 
+    def _unscored(self) -> NDArray[np.bool_]:
+        return np.atleast_1d(
+            _scores.unscored({"diverged": self.diverged, "episodes": self.episodes})
+        )
+
+    def _stuck(self, end: int) -> NDArray[np.bool_]:
+        """The runs with over a tenth of their first `end` steps in unfinished episodes, which are
+        longer than the finished one that stands for them."""
+        stuck = np.zeros(self._runs or 1, bool)
+        with self._lock:
+            counts = np.minimum(self._learner.steps(), end)
+            for run in np.flatnonzero(~self._learner.diverged()).tolist():
+                log = self._learner.log(run)
+                finished = log["spans"].reshape(-1, 4)[:, 1].sum() + log["lengths"].sum()
+                usual = self._copies * log["lengths"][-1:].sum()
+                stuck[run] = counts[run] - finished > max(end / 10, usual)
+        return stuck & (self._unit == "Return")
+
+    def _counted_curves(self, points: int, by: Axis = "steps") -> tuple[Floats, Floats]:
+        """As pictures show them: a run with no score counts as the lowest of the others."""
+        with self._lock:
+            middles, curves = self._curves(points, by)
+            return middles, _scores.or_lowest(curves, self._unscored())
+
     def _curves(self, points: int, by: Axis, end: int | None = None) -> tuple[Floats, Floats]:
         """The middle of each part, and [runs, points]. They may be given another `end`."""
         points, runs = _checks.integer("points", points), self._runs or 1
-        if by not in ("steps", "episodes"):
-            raise ValueError(f"by must be 'steps' or 'episodes', got {_checks.show(by)}")
+        _checks.choice("by", by, ("steps", "episodes"))
         _memory.require(8 * (runs + 4) * points, f"a curve of points={points:,}")
         with self._lock:
             learner = self._learner
@@ -177,6 +247,21 @@ class History:
                 x, area = _areas(learner.log(run), by, count, max(end, count), so_far, diverged)
                 curves[run] = np.diff(np.interp(edges, x, area)) / np.diff(edges)
         return (edges[:-1] + edges[1:]) / 2, curves
+
+
+class _Frozen:
+    """What a history reads from the core, at one moment. Like the core, it hands out copies."""
+
+    def __init__(self, learner: core.Runs | _Frozen) -> None:
+        self.steps: Callable[[], NDArray[np.int64]] = learner.steps().copy
+        self.episodes: Callable[[], NDArray[np.int64]] = learner.episodes().copy
+        self.diverged: Callable[[], NDArray[np.bool_]] = learner.diverged().copy
+        self.recent_returns: Callable[[], Floats] = learner.recent_returns().copy
+        self.returns_so_far: Callable[[], Floats] = learner.returns_so_far().copy
+        self._logs = [learner.log(run) for run in range(len(learner.steps()))]
+
+    def log(self, run: int) -> dict[str, NDArray[Any]]:
+        return {name: array.copy() for name, array in self._logs[run].items()}
 
 
 def _areas(

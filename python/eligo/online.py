@@ -12,9 +12,11 @@ from eligo import _checks, _memory, schedule
 from eligo._function import Home
 from eligo._simd import core
 from eligo._spaces import Observations
+from eligo._stateful import State
 from eligo._task import EnvLike
-from eligo.features import Features, Fourier
+from eligo.features import Features, Fourier, Tiles
 from eligo.learner import Learner
+from eligo.network import MLP
 from eligo.policies import GaussianPolicy, SoftmaxPolicy, policy_kind
 from eligo.schedule import Schedule, StepSize
 from eligo.values import ActionValues, ValueFunction
@@ -28,6 +30,8 @@ _SHARES: dict[str, tuple[StepSize, StepSize]] = {
 }
 _REWARD_LR = 0.001
 
+_REMADE = "_algorithm", "_automatic", "_continuing", "_discount_gradient"
+
 
 class _Online(Learner):
     """A learner whose whole loop runs in the core."""
@@ -35,6 +39,11 @@ class _Online(Learner):
     _algorithm: str
     _n_step: int | None = None
     _discount_gradient = False
+
+    def _default_features(self, observations: Observations) -> Features:
+        features = super()._default_features(observations)
+        # Tiles would cover only a few of this many inputs at a time.
+        return MLP(64, 64) if isinstance(features, Tiles) and observations.size > 8 else features
 
     def _take_objective(
         self,
@@ -57,9 +66,22 @@ class _Online(Learner):
     def _take_step_size(
         self, name: str, given: StepSize | None, share: StepSize, runs: int | None
     ) -> None:
+        if self._saved and given is None:
+            share = self._saved["parts"]["shares"][name]
         self._settings[name] = schedule.table(name, share if given is None else given, runs)
         if given is None:
             self._automatic = [*self._automatic, name]
+
+    def _arguments(self, runs: slice) -> dict[str, Any]:
+        left_out = [*self._automatic, *["gamma"] * self._continuing]
+        given = {
+            name: self._argument(name, runs) for name in self._settings if name not in left_out
+        }
+        return given | ({"average_reward": True} if self._continuing else {})
+
+    def _parts(self, runs: slice) -> State:
+        shares = {name: self._argument(name, runs) for name in self._automatic}
+        return super()._parts(runs) | {"shares": shares}
 
     def _make_core(self, home: Home, kind: core.Policy, **own: object) -> core.Learner:
         encoding, critic_features = self._encoding, self._critic_features
@@ -95,6 +117,10 @@ class _PolicyGradient(_Online):
         self._settings["entropy"] = _checks.per_run("entropy", entropy, runs)
         self._take_step_size("actor_lr", actor_lr, _SHARES[algorithm][0], runs)
         self._take_step_size("critic_lr", critic_lr, _SHARES[algorithm][1], runs)
+
+    def _arguments(self, runs: slice) -> dict[str, Any]:
+        own = {"n_step": self._n_step} if self._n_step else {}
+        return super()._arguments(runs) | own | {"discount_gradient": self._discount_gradient}
 
     def _describe_settings(self) -> list[str]:
         parts = super()._describe_settings() + [f"n_step={self._n_step}"] * bool(self._n_step)
@@ -145,6 +171,7 @@ class ActorCritic(_PolicyGradient):
     """
 
     critic: ValueFunction
+    _remakes = (*_REMADE, "_n_step")
 
     def __init__(
         self,
@@ -206,6 +233,7 @@ class AllActions(_PolicyGradient):
 
     critic: ActionValues
     _only_discrete = True
+    _remakes = _REMADE
 
     def __init__(
         self,
@@ -263,6 +291,7 @@ class Reinforce(_PolicyGradient):
     """
 
     critic: ValueFunction | None
+    _remakes = _REMADE
 
     def __init__(
         self,
@@ -301,6 +330,9 @@ class Reinforce(_PolicyGradient):
             dtype=dtype,
         )
         self._task.require_an_end("Reinforce")
+
+    def _arguments(self, runs: slice) -> dict[str, Any]:
+        return super()._arguments(runs) | {"baseline": None if self.critic is None else "value"}
 
     def _describe_settings(self) -> list[str]:
         return super()._describe_settings() + ["baseline=None"] * (self.critic is None)

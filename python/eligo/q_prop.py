@@ -63,10 +63,16 @@ class QProp(BatchLearner):
         self.target_rate = self.setting("target_rate", target_rate, 0, 1)
         self.minibatch = self.minibatch_size(minibatch, 64)
         self.clip = None if clip is None else self.schedule("clip", clip)
-        self.replay_size = replay_ratio * self.minibatch_size(None, 2**16)
+        self.replay_size = replay_ratio * (
+            self.num_envs * (self.batch_steps or 0) or self.default_batch_size
+        )
         self.replay = self.make_replay_buffer(buffer)
         self.q = self.make_action_values()
         self.slow_q = copy.copy(self.q)
+        # An optimiser's schedule counts the steps that it is given, and q is given more.
+        rate, kind = self.critic_optimizer.lr, type(self.critic_optimizer)
+        rate = None if rate is None else self.schedule("critic_lr", rate).stretched(replay_ratio)
+        self.q_optimizer = kind(rate, max_grad_norm=self.critic_optimizer.max_grad_norm)
 
     def update(self, batch: Batch) -> dict[str, ArrayLike]:
         values, advantages = self.advantages(batch)
@@ -117,6 +123,7 @@ class QProp(BatchLearner):
         steps = self.replay.sample(self.replay_size, only=learning)
         ahead = self.slow_q.under(self.actor, steps.next_obs, mask=steps.next_masks, per_run=True)
         targets = steps.rewards + self.gamma * ~steps.terminated * ahead
-        report = self.q.fit(steps, targets, self.critic_optimizer, minibatch=self.minibatch)
+        minibatch = min(self.minibatch, self.replay_size)
+        report = self.q.fit(steps, targets, self.q_optimizer, minibatch=minibatch)
         self.slow_q.move_toward(self.q, learning * np.squeeze(self.target_rate))
         return np.asarray(report["loss"])

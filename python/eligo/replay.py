@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import copy
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eligo import _checks, _fitting, _memory
+from eligo import _checks, _fitting, _memory, _stateful
+from eligo._stateful import State, Stateful
 from eligo.batch import Array, Batch
 
 _KEPT = ("obs", "actions", "rewards", "next_obs", "terminated", "masks", "next_masks")
 
 
-class ReplayBuffer:
+class ReplayBuffer(Stateful):
     """Keeps each run's latest `capacity` steps, in the dtypes that they came in.
 
     Run k's samples depend only on its own steps, `seed` and k.
@@ -28,16 +28,10 @@ class ReplayBuffer:
     def __init__(self, capacity: int, *, runs: int | None = None, seed: int | None = None) -> None:
         self.capacity = _checks.integer("capacity", capacity)
         self.runs, self.seed = _checks.optional_integer("runs", runs), _checks.seed(seed)
-        self.require_room(self.capacity, self.runs, 16)
+        require_room(self.capacity, self.runs, 16)
         self._numbers = _checks.run_numbers(seed, self.runs)
         self._added, self._draws = np.zeros((2, len(self._numbers)), np.int64)
         self._columns: dict[str, Array] = {}
-
-    @staticmethod
-    def require_room(capacity: int, runs: int | None, each: int) -> None:
-        """Raises MemoryError if that many steps of `each` bytes cannot fit in memory."""
-        what = f"a buffer of {capacity:,} steps for each of {runs or 1:,} runs"
-        _memory.require(capacity * (runs or 1) * each, what)
 
     @property
     def size(self) -> Any:
@@ -55,11 +49,16 @@ class ReplayBuffer:
         given = {name: a for name in _KEPT if (a := getattr(batch, name)) is not None}
         self._make_room({name: (a.shape[batch.valid.ndim :], a.dtype) for name, a in given.items()})
         for run, valid in enumerate(batch.valid if self.runs else batch.valid[None]):
-            start, self._added[run] = self._added[run], self._added[run] + np.count_nonzero(valid)
-            rows = np.arange(start, self._added[run])[-self.capacity :] % self.capacity
+            count = int(np.count_nonzero(valid))
+            kept = min(count, self.capacity)
+            self._added[run] += count
+            start = (self._added[run] - kept) % self.capacity
+            before_the_end = min(kept, self.capacity - start)
             for name, array in given.items():
-                steps = (array[run] if self.runs else array)[valid]
-                self._columns[name][run, rows] = steps[-self.capacity :]
+                column, steps = self._columns[name][run], array[run] if self.runs else array
+                steps = steps.reshape(-1, *column.shape[1:]) if valid.all() else steps[valid]
+                column[start : start + kept] = steps[count - kept :][:before_the_end]
+                column[: kept - before_the_end] = steps[count - kept + before_the_end :]
 
     def sample(self, steps: int, *, only: ArrayLike = True) -> Batch:
         """That many of each run's steps, drawn with replacement, as a batch with N = 1.
@@ -68,7 +67,7 @@ class ReplayBuffer:
         has one whose buffer is empty.
         """
         steps, sizes = _checks.integer("steps", steps), np.reshape(self.size, -1)
-        chosen = _checks.per_run("only", np.multiply(only, 1), self.runs, 0, 1) * sizes > 0
+        chosen = _checks.per_run("only", _checks.reals("only", only), self.runs, 0, 1) * sizes > 0
         if not sizes.any():
             raise ValueError("the buffer has no steps to sample: add a batch first")
         each = sum(column[0, 0].nbytes for column in self._columns.values())
@@ -100,22 +99,43 @@ class ReplayBuffer:
         if held and held != (shapes := {name: shape for name, (shape, _) in kinds.items()}):
             raise ValueError(f"the buffer's steps have the shapes {held}, got a batch of {shapes}")
         each = sum(int(np.prod(shape)) * dtype.itemsize for shape, dtype in kinds.values())
-        self.require_room(self.capacity, self.runs, each)
+        require_room(self.capacity, self.runs, each)
         for name, (shape, dtype) in kinds.items():
             if not held:
                 self._columns[name] = np.zeros((len(self._added), self.capacity, *shape), dtype)
             column = self._columns[name]
             self._columns[name] = column.astype(np.promote_types(column.dtype, dtype), copy=False)
 
-    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
-        """A copy or, within `agent[k]`, one of run k."""
-        twin, run = copy.copy(self), memo.get("run") if self.runs else None
-        kept = np.arange(len(self._added)) if run is None else [run]
-        twin.runs = self.runs if run is None else None
-        twin._numbers = self._numbers[kept]
-        twin._added, twin._draws = self._added[kept], self._draws[kept]
-        twin._columns = {name: column[kept] for name, column in self._columns.items()}
-        return twin
+    def _state_of(self, run: int | None) -> State:
+        runs, which = _stateful.chosen(self.runs, run)
+        filled = self._added[which].max()
+        return {
+            "capacity": self.capacity,
+            "runs": runs,
+            "seed": self.seed,
+            "numbers": self._numbers[which],
+            "added": self._added[which],
+            "draws": self._draws[which],
+            "columns": {name: column[which, :filled] for name, column in self._columns.items()},
+        }
+
+    def __setstate__(self, state: State) -> None:
+        ReplayBuffer.__init__(self, state["capacity"], runs=state["runs"], seed=state["seed"])
+        count, columns = len(self._numbers), state["columns"]
+        self._numbers = _stateful.array(state, "numbers", np.uint64, count)
+        for name, counts in (("added", self._added), ("draws", self._draws)):
+            counts[:] = _checks.within(
+                name, _stateful.array(state, name, np.int64, count), 0, 2**60
+            )
+        self._make_room({name: (each.shape[2:], each.dtype) for name, each in columns.items()})
+        for name, column in self._columns.items():
+            column[:, : self._added.max()] = columns[name]
 
     def __repr__(self) -> str:
         return f"<ReplayBuffer with {np.max(self.size):,} of {self.capacity:,} steps>"
+
+
+def require_room(capacity: int, runs: int | None, each: int) -> None:
+    """Raises MemoryError if that many steps of `each` bytes cannot fit in memory."""
+    what = f"a buffer of {capacity:,} steps for each of {runs or 1:,} runs"
+    _memory.require(capacity * (runs or 1) * each, what)

@@ -23,6 +23,8 @@ _EPSILON = Schedule.inverse(0.1, 20_000)
 # In the order of the core's `Backup`.
 _BACKUPS = ("sampled", "expected", "greatest")
 
+_REMADE = "_algorithm", "_automatic", "_backup", "_continuing", "_exploration"
+
 
 class _Control(_Online, ValueLearner):
     def _take_control(
@@ -84,6 +86,8 @@ class Sarsa(_Control):
     array([0.25, 0.25, 0.25, 0.25], dtype=float32)
     """
 
+    _remakes = _REMADE
+
     def __init__(
         self,
         env: EnvLike,
@@ -119,6 +123,9 @@ class Sarsa(_Control):
             dtype=dtype,
         )
 
+    def _arguments(self, runs: slice) -> dict[str, Any]:
+        return super()._arguments(runs) | {"expected": self._backup == "expected"}
+
 
 class QLearning(_Control):
     """Q-learning, with Watkins's traces: an exploring action cuts them (sections 6.5 and 12.10).
@@ -130,6 +137,8 @@ class QLearning(_Control):
     >>> agent.evaluate(episodes=1, deterministic=True)
     array([-13.])
     """
+
+    _remakes = _REMADE
 
     def __init__(
         self,

@@ -11,13 +11,14 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eligo import _checks
+from eligo import _checks, _stateful
 from eligo._checks import Floats
+from eligo._stateful import State, Stateful
 
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-class Schedule:
+class Schedule(Stateful):
     """A value that goes in a straight line from `start` to `end` over `steps` steps, then stays.
 
     Time is the number of steps that a run has learned from, over all calls of `learn`. Each
@@ -46,14 +47,34 @@ class Schedule:
         schedule._terms = _Terms.of(start=first, end=first, steps=math.inf, scale=scale)
         return schedule
 
+    def stretched(self, factor: float) -> Schedule:
+        """The same values over `factor` times as many steps."""
+        factor, terms = (
+            _checks.real("factor", _checks.reals("factor", factor, 1e-9, 1e9)),
+            self._terms,
+        )
+        longer = copy.copy(self)
+        longer._terms = _Terms.of(
+            **vars(terms)
+            | {"steps": np.maximum(terms.steps * factor, 1), "scale": terms.scale * factor}
+        )
+        return longer
+
     def __call__(self, t: ArrayLike) -> float | Floats:
         """The value after `t` steps."""
         value = self._terms.at(_checks.reals("t", t, 0))
         return value if value.ndim else float(value)
 
-    def __deepcopy__(self, memo: dict[object, object]) -> StepSize | None:
-        """Itself, as it never changes, or within `agent[k]` the schedule of run k."""
-        return of_run(self, run) if isinstance(run := memo.get("run"), int) else self
+    def _state_of(self, run: int | None) -> State:
+        terms = vars(self._terms).items()
+        return {k: (v[run] if v.ndim and run is not None else v).tolist() for k, v in terms}
+
+    def __setstate__(self, state: State) -> None:
+        self._terms = terms = _Terms.of(**state)
+        _checks.reals("start", terms.start, 0, _LARGEST)
+        _checks.reals("end", terms.end, 0, _LARGEST)
+        _checks.reals("steps", np.minimum(terms.steps, _LARGEST), 1)
+        _checks.reals("scale", np.minimum(terms.scale, _LARGEST), 1 / _LARGEST)
 
     def __repr__(self) -> str:
         start, end, steps, scale = (x.tolist() for x in vars(self._terms).values())
@@ -76,7 +97,7 @@ class _Terms:
     @classmethod
     def of(cls, **terms: ArrayLike) -> _Terms:
         shapes = {name: np.shape(term) for name, term in terms.items() if np.ndim(term)}
-        if len(set(shapes.values())) > 1 or any(len(shape) > 1 for shape in shapes.values()):
+        if len(set(shapes.values())) > 1 or any(len(s) > 1 or 0 in s for s in shapes.values()):
             raise ValueError(f"a Schedule takes numbers or one per run, got shapes {shapes}")
         return cls(**{name: np.asarray(term, np.float64) for name, term in terms.items()})
 
@@ -124,8 +145,7 @@ def of_run(value: StepSize | None, run: int) -> StepSize | None:
         return value
     if not isinstance(value, Schedule):
         return value[run]  # type: ignore[index]
-    single = copy.copy(value)
-    single._terms = _Terms.of(**{k: v[run] if v.ndim else v for k, v in vars(value._terms).items()})
+    single: Schedule = _stateful.of_run(value, run)
     return single
 
 

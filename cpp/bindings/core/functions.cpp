@@ -197,6 +197,11 @@ void bind_functions(py::module_& module) {
                self.reader.gradient(call.rows, out, [&](Worker<T>& worker) {
                  return Self::coefficients(worker, worker.column(scales, "scale"));
                });
+               size_t wrong = 0;
+               for (size_t i = 0, size = self.reader.runs() * self.reader.subject.weights();
+                    i < size; ++i)
+                 wrong += !(std::abs(out[i]) <= std::numeric_limits<T>::max());
+               if (wrong) refuse("the gradient overflows: scale, or the weights, are too large");
              });
              return result;
            });
