@@ -223,7 +223,7 @@ def calls():
         (history, {"curve": {"points": 4}, "plot": drawn, "to_csv": {"path": "a.csv"}}),
         (swept, {"plot": drawn, "plot_heatmap": drawn, "to_csv": {"path": "a.csv"}}),
         (compared, {"plot": drawn, "plot_differences": drawn}),
-        (lambda: eligo.Schedule(1, 0, 10), {"__call__": {"t": ONES}}),
+        (lambda: eligo.Schedule(1, 0, 10), {"__call__": {"t": ONES}, "stretched": {"factor": 2.0}}),
         (lambda: eligo.Schedule, {"inverse": {"start": 1.0, "scale": 10.0}}),
         (lambda: eligo.Batch, {"from_rows": ROWS | {"probs": ONES / 2, "masks": MASK}}),
         (lambda: eligo.Collector(ENV, agent().actor, seed=0), {"collect": {"steps": 4}}),

@@ -10,6 +10,7 @@ from eligo import _checks
 from eligo._task import EnvLike
 from eligo.batch import Array, Batch
 from eligo.batch_learner import BatchLearner, StepSettings
+from eligo.network import MLP
 from eligo.returns import n_step_returns
 
 
@@ -20,7 +21,8 @@ class BatchActorCritic(BatchLearner):
         lam: The λ of GAE. 0 gives the one-step advantage. The default is 0.9.
         n_step: In place of `lam`, n-step advantages.
         critic_first: Whether v is fitted before the advantages are computed, as in the lectures.
-        critic_epochs: The steps that the critic takes on each batch.
+        critic_epochs: The steps that the critic takes on each batch: by default 1, or 4 for a
+            network, which would otherwise fall behind its actor.
 
     It also takes the arguments of `BatchLearner`.
 
@@ -36,13 +38,16 @@ class BatchActorCritic(BatchLearner):
         lam: ArrayLike | None = None,
         n_step: int | None = None,
         critic_first: bool = False,
-        critic_epochs: int = 1,
+        critic_epochs: int | None = None,
         normalize_advantages: bool = True,
         **settings: Unpack[StepSettings],
     ) -> None:
         _checks.either(lam=lam, n_step=n_step)
         self.n_step = _checks.optional_integer("n_step", n_step)
         self.critic_first = _checks.switch("critic_first", critic_first)
+        if critic_epochs is None:
+            features = settings.get("critic_features") or settings.get("features")
+            critic_epochs = 4 if isinstance(features, MLP) else 1
         self.critic_epochs = _checks.integer("critic_epochs", critic_epochs)
         super().__init__(
             env,

@@ -30,6 +30,8 @@ _HARMLESS = (wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.TimeL
 
 
 class Solution(NamedTuple):
+    """What value iteration and policy iteration find."""
+
     values: Floats
     """The optimal state values, `[S]`."""
     policy: Floats
@@ -37,6 +39,8 @@ class Solution(NamedTuple):
 
 
 class FittedSolution(NamedTuple):
+    """Where fitted value iteration ended, and how it went."""
+
     values: Floats
     """The fitted state values, `[S]`."""
     policy: Floats
