@@ -53,7 +53,7 @@ for picture in sys.argv[1:] or LEARNERS:
         ax.set_title(env_id[:-3], fontsize="medium")
         ax.ticklabel_format(axis="x", scilimits=(0, 0))
         scores = agent.evaluate(100).mean(axis=1)
-        cells.append(f"{np.median(scores):.0f} ({np.sum(scores >= THRESHOLDS[env_id])})")
+        cells.append(f"{np.median(scores):z.0f} ({np.sum(scores >= THRESHOLDS[env_id])})")
     name = ", ".join([learner.__name__, *(f"{key}={value}" for key, value in settings.items())])
     row(f"`{name}`", runs, f"{steps:,}", *cells, *[""] * (5 - len(tasks)))
     figure.savefig(Path(__file__).parent.parent / "docs" / "images" / f"{picture}.png", dpi=75)
