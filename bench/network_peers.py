@@ -98,8 +98,7 @@ def rltools_ppo(steps):
     from rltools import PPO
 
     def make():
-        env = gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), -1, 1)
-        return gymnasium.wrappers.ClipAction(env)
+        return gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), -1, 1)
 
     state = PPO(
         make,

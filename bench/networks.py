@@ -99,9 +99,7 @@ def rltools(targets, arguments):
     peer, theirs = timed(learner, steps)
     settings = {"features": eligo.MLP(64, 64, activation="relu"), "gamma": 0.9}
     settings |= {"actor_lr": 1e-3, "critic_lr": 1e-3}
-    # eligo's Gaussian scales and clips its actions itself.
-    env = lambda: learner[2]().env.env  # noqa: E731
-    own, cell = timed(our_ppo(64, 64, None, steps, env=env, **settings), steps)
+    own, cell = timed(our_ppo(64, 64, None, steps, env=learner[2], **settings), steps)
     header("PPO, 64 × 64", "eligo", "RLtools", "Ratio")
     row("Pendulum, in Python", cell, theirs, f"{own / peer:.1f}×")
     targets.add("PPO against RLtools", own / peer, 2)
