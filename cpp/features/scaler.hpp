@@ -1,5 +1,6 @@
 #pragma once
 
+#include <numbers>
 #include <vector>
 
 #include "simd/lanes.hpp"
@@ -13,10 +14,15 @@ struct Range {
   double middle, gain, tail;
 };
 
-/// −tail·ln(1 + gain·|x|) with the sign of x, for an input whose scale is not known.
+/// −tail·ln(1 + gain·|x|) with the sign of x, for an input whose scale is not known. Between powers
+/// of 2 it is a straight line, which a number's bits give with no call to slow the callers' loops.
 template <class T>
-[[gnu::noinline]] Lanes<T> logarithmic(Lanes<T> x, T gain, T tail) {
-  return copysign(-tail * log(fma(abs(x), Lanes<T>(gain), Lanes<T>(1))), x);
+[[gnu::always_inline]] inline Lanes<T> logarithmic(Lanes<T> x, T gain, T tail) {
+  using Whole = xsimd::as_integer_t<T>;
+  constexpr T per_bit = std::numbers::ln2_v<T> * std::numeric_limits<T>::epsilon();
+  const Lanes<T> one(1), y = fma(abs(x), Lanes<T>(gain), one);
+  const auto bits = xsimd::bitwise_cast<Whole>(y) - xsimd::bitwise_cast<Whole>(one);
+  return copysign(-tail * per_bit * xsimd::to_float(bits), x);
 }
 
 template <class T>
