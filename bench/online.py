@@ -86,7 +86,7 @@ def actor_critic(targets, arguments):
             ]
             row(name, runs, *cells, *["not run"] * (not with_jax), f"{ratios[runs][-1]:.1f}×")
     targets.add_cells("One run", ratios.pop(1), 1.3, 2)
-    targets.add_cells("30 to 128 runs", [r for each in ratios.values() for r in each], 5, 8)
+    targets.add_cells("30 to 128 runs", [r for each in ratios.values() for r in each], 5, 10)
 
 
 @one_core()

@@ -49,16 +49,17 @@ QUICK = ["online corridor", "networks sarsa", "functions predict", "saving savin
 QUICK += ["survey learners", "survey cliffs", "survey python_environments", "survey start_up"]
 
 
-def run(part, quick):
+def run(part, options):
     """The part's tables, and its rows for the table of targets."""
     script, name = part.split()
-    command = [sys.executable, FOLDER / f"{script}.py", name, *["--quick"] * quick]
+    command = [sys.executable, FOLDER / f"{script}.py", name, *options]
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False).stdout
     if TARGETS_HEADER not in printed:
         sys.exit(f"{printed}\n{part} failed")
     tables, rows = printed.split(TARGETS_HEADER)
-    # The first line names the machine.
-    return tables.split("\n", 1)[1].strip(), [f"| `{part}` {r}" for r in rows.strip().splitlines()]
+    # The other lines name the machine, or are a peer's chatter.
+    tables = re.sub(r"(?m)^[^|\n].*\n", "", tables).strip()
+    return tables, [f"| `{part}` {r}" for r in rows.strip().splitlines()]
 
 
 def block(name):
@@ -81,6 +82,7 @@ def write(part, tables, rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="such as networks, or 'networks dqn'")
+    parser.add_argument("--no-jax", action="store_true", help="leave it out where Numba is faster")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--quick", action="store_true", help="some of them, in under two minutes")
     form.add_argument("--write", action="store_true", help="put the figures in docs/performance.md")
@@ -93,7 +95,8 @@ def main():
         if missing := [n for n in PARTS[part].split() if not importlib.util.find_spec(n)]:
             print(f"## {part}: left out, as it needs {', '.join(missing)}\n", flush=True)
             continue
-        tables, rows = run(part, arguments.quick)
+        no_jax = arguments.no_jax and part.startswith(("online", "sweeps"))
+        tables, rows = run(part, ["--quick"] * arguments.quick + ["--no-jax"] * no_jax)
         print(f"## {part}\n\n{tables}\n", flush=True)
         all_rows += rows
         if arguments.write:

@@ -177,7 +177,7 @@ def growth(targets, arguments):
     }
     short = {
         "runs": 1,
-        "features": "Identity()",
+        "features": "Constant()",
         "more": {"seed": 0, "env_kwargs": {"max_episode_steps": 5}},
     }
     cases = {
