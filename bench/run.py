@@ -63,7 +63,7 @@ def run(part, options):
 
 
 def block(name):
-    return re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    return re.compile(rf"(?<=<!-- {name} -->).+?(?=<!-- end -->)", re.DOTALL)
 
 
 def summary(rows):
@@ -75,8 +75,8 @@ def write(part, tables, rows):
     """Replaces that part's tables and rows in the page, and leaves the others'."""
     page = PAGE.read_text("utf-8")
     others = re.findall(rf"^\| `(?!{part}`).*", block("targets").search(page)[0], re.MULTILINE)
-    page = block("targets").sub(lambda _: f"\n{summary(others + rows)}\n\n", page)
-    PAGE.write_text(block(part).sub(lambda _: f"\n{tables}\n\n", page), "utf-8")
+    page = block("targets").sub(lambda _: f"\n\n{summary(others + rows)}\n\n", page)
+    PAGE.write_text(block(part).sub(lambda _: f"\n\n{tables}\n\n", page), "utf-8")
 
 
 def main():
