@@ -45,6 +45,15 @@ class Fourier final : public Basis<T> {
       sweep<4>(table, unit + first, lanes, use);
     }
 
+    /// One wave in every lane, to the same bit.
+    [[gnu::always_inline]] SinCos<T> across(const V* table, const V* unit, size_t wave) const {
+      table += wave / width<T> * inputs, unit += first;
+      V phase = at(table[0], wave % width<T>) * unit[0];
+      for (size_t i = 1; i < inputs; ++i)
+        phase = fma(V(at(table[i], wave % width<T>)), unit[i], phase);
+      return sincospi(phase);
+    }
+
     template <size_t N>
     [[gnu::always_inline]] void sweep(const V* table, const V* unit, Bits lanes, auto use) const {
       const size_t count = N < 4 ? N : inputs, size = vectors;
@@ -79,16 +88,26 @@ class Fourier final : public Basis<T> {
         rows[lane * stride + v] = only(used(v), b.cos);
       });
     } else {
-      outer.for_each(outer_coefficients_.data(), unit, lanes, [=](size_t v, size_t lane, auto a) {
-        outer_waves[2 * lane * apart + v] = a.cos, outer_waves[(2 * lane + 1) * apart + v] = a.sin;
-      });
+      // The outer waves are only ever broadcast, so they may lie either way round.
+      const bool across = count <= apart * std::popcount(lanes);
+      const size_t per_lane = across ? 1 : apart * width<T>, per_wave = across ? width<T> : 1;
+      V *cosines = outer_waves, *sines = cosines + apart * width<T>;
+      for (size_t i = 1; across && i < count; ++i) {
+        const SinCos<T> a = outer.across(outer_coefficients_.data(), unit, i);
+        cosines[i] = a.cos, sines[i] = a.sin;
+      }
+      if (!across) {
+        outer.for_each(outer_coefficients_.data(), unit, lanes, [=](size_t v, size_t lane, auto a) {
+          cosines[lane * apart + v] = a.cos, sines[lane * apart + v] = a.sin;
+        });
+      }
       inner.for_each(inner_coefficients_.data(), unit, lanes, [=](size_t v, size_t lane, auto b) {
         const V cos_b = only(used(v), b.cos), sin_b = only(used(v), b.sin);
-        const T *cos_a = scalars(outer_waves + 2 * lane * apart), *sin_a = cos_a + apart * width<T>;
+        const T *cos_a = scalars(cosines) + lane * per_lane, *sin_a = cos_a + apart * width<T> * width<T>;
         V* x = rows + lane * stride + v;
-#pragma GCC unroll 4
-        for (size_t i = 0; i < count; ++i)
-          x[i * vectors] = fms(V(cos_a[i]), cos_b, sin_a[i] * sin_b);
+        *x = cos_b;
+        for (size_t i = 1; i < count; ++i)
+          x[i * vectors] = fms(V(cos_a[i * per_wave]), cos_b, sin_a[i * per_wave] * sin_b);
       });
     }
     out.squared_norm = V(T(this->shape.size + 1) / 2);
@@ -116,7 +135,7 @@ class Fourier final : public Basis<T> {
   /// How many inputs go in the outer group. Each inner row is padded to whole vectors, which the
   /// model then pays for too. The costs are rough cycles per vector.
   static size_t cheapest_split(size_t order, size_t inputs) {
-    constexpr size_t cosine = 6, sine_and_cosine = 10, product = 1, model = 6;
+    constexpr size_t cosine = 7, sine_and_cosine = 10, product = 1, model = 6;
     size_t best = 0, least = Group(order, 0, inputs).vectors * (cosine + model);
     for (size_t split = 1; split < inputs; ++split) {
       const Group outer(order, 0, split), inner(order, split, inputs);

@@ -19,16 +19,28 @@ struct SinCos {
 
 namespace detail {
 
-/// The Taylor series of sin(unit * r) / r (power 1) or cos(unit * r) (power 0), in r².
+/// N terms in r² for sin(unit·r) / r (power 1) or cos(unit·r) (power 0), up to a quarter turn.
+/// They are Taylor's series with its higher terms folded into the lower ones by Chebyshev
+/// polynomials (Lanczos's economisation). The first term stays, so small angles lose nothing.
 template <class T, size_t N>
-constexpr std::array<T, N> taylor(int power, long double unit) {
-  std::array<T, N> terms{};
-  long double term = power ? unit : 1;
-  for (size_t i = 0; i < N; ++i, power += 2) {
-    terms[i] = static_cast<T>(term);
-    term *= -unit * unit / ((power + 1) * (power + 2));
+constexpr std::array<T, N> series(int power, long double unit) {
+  constexpr size_t size = N + 4;
+  const long double end = pi<long double> * pi<long double> / (4 * unit * unit);
+  std::array<long double, size> terms{power ? unit : 1};
+  for (size_t i = 1; i < size; ++i, power += 2)
+    terms[i] = -terms[i - 1] * unit * unit / ((power + 1) * (power + 2));
+  for (size_t last = size - 1; last >= N; --last) {
+    // The Chebyshev polynomial of degree n on [0, end], times r² and the last term.
+    const long double n = last - 1;
+    long double term = terms[last];
+    for (size_t k = last - 1; k > 0; --k) {
+      term *= -end * k * (2 * k - 1) / (2 * (n + k - 1) * (n - k + 1));
+      terms[k] -= term;
+    }
   }
-  return terms;
+  std::array<T, N> kept{};
+  for (size_t i = 0; i < N; ++i) kept[i] = static_cast<T>(terms[i]);
+  return kept;
 }
 
 /// Estrin's scheme, whose chain of dependent operations is much shorter than Horner's.
@@ -53,8 +65,8 @@ template <bool in_half_turns, class T>
 [[gnu::always_inline]] inline SinCos<T> reduced_sincos(Lanes<T> r, Lanes<T> rounded) {
   constexpr bool single = sizeof(T) == 4;
   constexpr long double unit = in_half_turns ? pi<long double> : 1;
-  static constexpr auto sin = taylor<T, single ? 6 : 11>(1, unit);
-  static constexpr auto cos = taylor<T, single ? 7 : 12>(0, unit);
+  static constexpr auto sin = series<T, single ? 5 : 9>(1, unit);
+  static constexpr auto cos = series<T, single ? 6 : 9>(0, unit);
   const auto sign =
       xsimd::bitwise_cast<T>(xsimd::bitwise_cast<Word<T>>(rounded) << (8 * sizeof(T) - 1));
   return {(r ^ sign) * polynomial<sin.size()>(sin.data(), r * r),
