@@ -131,7 +131,7 @@ class Dqn final : public Actors<T> {
     });
 
     V loss(0), squared_norm(0), squared_target(0);
-    worker.clear_gradient();
+    worker.clear_gradient(size);
     worker.visit(
         run.replay.observations_and_actions().select(size, run.rows.data()), index, 0, size, [&] {
           const V wanted = targets[worker.first / width<T>];

@@ -28,13 +28,11 @@ class Estimator {
   void write(T* out, bool each) {
     if (episodes() == 0) return static_cast<void>(std::fill_n(out, each ? 0 : weights_, T(0)));
     if (!each && settings_.baseline != Baseline::optimal) {
-      const Matrix gains{.data = reinterpret_cast<const char*>(terms_.gain.data()),
-                         .rows = episodes_.steps,
-                         .row_stride = sizeof(double)};
+      const Matrix gains = Matrix::of(terms_.gain);
       size_t wrong = 0;
       for (double gain : terms_.gain) wrong += !(std::abs(gain) <= std::numeric_limits<T>::max());
       if (wrong) require_finite(INFINITY);
-      worker_.clear_gradient();
+      worker_.clear_gradient(episodes_.steps);
       worker_.visit(rows_, run_, 0, episodes_.steps, [&] {
         worker_.evaluate();
         worker_.accumulate(worker_.coefficients(worker_.column(gains, "returns")));

@@ -86,7 +86,7 @@ class Fit {
     const T beta = settings_.entropy.data ? T(settings_.entropy(run_, 0, 0)) : 0;
     V loss(0), other(0), squared_norm(0), leeway(0);
     bool sound = true;
-    worker.clear_gradient();
+    worker.clear_gradient(count);
     worker.visit(batch_.rows.select(count, chosen), run_, 0, count, [&] {
       const Mask<T> used = mask<T>(worker.lanes());
       const V target = worker.column(targets, worker.policy ? "advantages" : "targets");

@@ -59,12 +59,8 @@ class Optimizer {
     const Part parts[] = {{0, hidden, scale / (unit * unit), 1},
                           {hidden, weights_ - hidden, scale / unit, unit}};
     double squares = 0;
-    for (const Part& part : parts) {
-      T* __restrict some = gradient + part.first;
-      const T factor = static_cast<T>(part.scale);
-      for (size_t i = 0; i < part.size; ++i) some[i] *= factor;
-      squares += sum_of_squares(some, part.size);
-    }
+    for (const Part& part : parts)
+      squares += sum_of_squares(gradient + part.first, part.size, static_cast<T>(part.scale));
     const double length = std::sqrt(squares);
     const double clipping = std::min(1.0, settings.most_norm[run] / length);
     double rate = settings.rate.schedules[run](static_cast<double>(state.steps));
@@ -82,7 +78,7 @@ class Optimizer {
         (1 - settings.beta2) * (squares * clipping * clipping - state.mean_squared_length);
     T* weights = network ? subject.function.network_weights(run) : nullptr;
     for (const Part& part : parts) {
-      if (part.size) move(run, part, rate * part.unit, T(clipping), gradient, weights);
+      if (part.size) move(run, part, rate * part.unit, T(part.scale * clipping), gradient, weights);
     }
     if (!network) apply(subject, run, gradient);
   }
@@ -112,14 +108,14 @@ class Optimizer {
   };
 
   /// Adds a part's step to the weights or, without them, leaves it in place of the gradient.
-  void move(size_t run, Part part, double rate, T clipping, T* gradient, T* weights) {
+  void move(size_t run, Part part, double rate, T factor, T* gradient, T* weights) {
     T* __restrict slope = gradient + part.first;
     const auto each = [&](auto change) {
       if (weights) {
         T* __restrict to = weights + part.first;
-        for (size_t i = 0; i < part.size; ++i) to[i] += change(i, slope[i] * clipping);
+        for (size_t i = 0; i < part.size; ++i) to[i] += change(i, slope[i] * factor);
       } else {
-        for (size_t i = 0; i < part.size; ++i) slope[i] = change(i, slope[i] * clipping);
+        for (size_t i = 0; i < part.size; ++i) slope[i] = change(i, slope[i] * factor);
       }
     };
     if (!settings.adam) return each([size = T(rate)](size_t, T g) { return size * g; });

@@ -22,10 +22,26 @@ class Reader {
 
   /// Writes `size` numbers per row: those that compute(worker) points to.
   void map(const Rows& rows, size_t size, T* out, auto compute) {
-    for_each_group(rows, [&](Worker<T>& worker) {
-      store_rows(compute(worker), size, worker.count,
-                 out + (worker.run * rows.count() + worker.first) * size);
-    });
+    const auto each_row = [&](const Rows& some, T* to) {
+      for_each_group(some, [&](Worker<T>& worker) {
+        store_rows(compute(worker), size, worker.count,
+                   to + (worker.run * some.count() + worker.first) * size);
+      });
+    };
+    const size_t states = subject.inputs.size() == 1 ? subject.inputs.counts[0] : 0;
+    if (!states || rows.count() < 4 * states || rows.actions.data || rows.mask.data)
+      return each_row(rows, out);
+    // With more rows than states, each state is worked out once.
+    std::vector<double> all(states);
+    std::iota(all.begin(), all.end(), subject.inputs.origin[0]);
+    std::vector<T> table(runs() * states * size);
+    try {
+      each_row({Matrix::of(all), {}, {}}, table.data());
+    } catch (const std::invalid_argument&) {
+      // The state that has no distribution may not be among the rows.
+      return each_row(rows, out);
+    }
+    look_up(rows.observations, table.data(), size, out);
   }
 
   /// Calls put(row, part, value) for each action.
@@ -80,16 +96,15 @@ class Reader {
         ceil_div(std::max(subject.function.network() ? 0 : weights, 4 * rows_per_job), feed_rows) *
         feed_rows;
     const size_t shards = ceil_div(rows.count(), shard), threads = hire(runs() * rows.count());
-    const auto sum = [&](Worker<T>& worker, size_t run,
-                         size_t first) -> const std::vector<double>& {
-      worker.clear_gradient();
-      worker.visit(rows, run, first, std::min(first + shard, rows.count()),
-                   [&] { worker.accumulate(coefficients(worker)); });
-      return worker.gradient();
+    const auto sum = [&](Worker<T>& worker, size_t run, size_t first) {
+      const size_t last = std::min(first + shard, rows.count());
+      worker.clear_gradient(last - first);
+      worker.visit(rows, run, first, last, [&] { worker.accumulate(coefficients(worker)); });
     };
     if (shards <= 1) {
       return parallel_for(runs(), threads, [&](size_t run, size_t thread) {
-        std::ranges::copy(sum(*workers_[thread], run, 0), out + run * weights);
+        sum(*workers_[thread], run, 0);
+        std::copy_n(workers_[thread]->take_gradient(), weights, out + run * weights);
       });
     }
     for (size_t run = 0; run < runs(); ++run) {
@@ -128,6 +143,28 @@ class Reader {
     const size_t threads = std::clamp<size_t>(work >> 17, 1, threads_);
     while (workers_.size() < threads) workers_.push_back(std::make_unique<Worker<T>>(subject));
     return threads;
+  }
+
+  /// Copies each observation's row of a table of [runs, states, size].
+  [[gnu::noinline]] void look_up(const Matrix& observations, const T* table, size_t size, T* out) {
+    const size_t states = subject.inputs.counts[0], count = observations.rows;
+    parallel_for(runs(), hire(runs() * count / 8), [&](size_t run, size_t thread) {
+      Feed<T>& feed = workers_[thread]->observation;
+      const T* own = table + run * states * size;
+      T* to = out + run * count * size;
+      for (size_t first = 0; first < count; first += feed_rows) {
+        feed.next(observations, run, first, subject.inputs, "obs");
+        const size_t rows = std::min(feed_rows, count - first);
+        std::array<std::int32_t, feed_rows> index;
+        std::copy_n(scalars(feed.data()), rows, index.begin());
+        with_small_constant(size, [&](auto each) {
+          T* __restrict some = to + first * each;
+#pragma GCC unroll 4
+          for (size_t row = 0; row < rows; ++row)
+            std::memcpy(some + row * each, own + index[row] * each, each * sizeof(T));
+        });
+      }
+    });
   }
 
   void for_each_group(const Rows& rows, auto use) { for_each_group(rows, runs(), use); }

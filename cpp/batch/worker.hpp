@@ -27,16 +27,16 @@ struct alignas(cache_line) Worker {
         unpacker(of.function.basis()) {}
 
   /// Reads the observations that are next, and forms their features.
-  void look(const Rows& rows, size_t from, size_t size) {
-    observation.next(rows.observations, run, from, size, subject.inputs, "obs");
+  [[gnu::always_inline]] void look(const Rows& rows, size_t from, size_t size) {
+    observation.next(rows.observations, run, from, subject.inputs, "obs");
     subject.function.basis().compute(observation.data(), first_lanes(size), work.features);
   }
 
   /// Reads all else that those rows have.
-  void load(const Rows& rows, size_t from, size_t size) {
+  [[gnu::always_inline]] void load(const Rows& rows, size_t from, size_t size) {
     first = from, count = size;
     if (rows.actions.data) {
-      action.next(rows.actions, run, first, count, subject.action_inputs, "actions");
+      action.next(rows.actions, run, first, subject.action_inputs, "actions");
       if (policy) policy->adopt(action.data());
     }
     masked = rows.mask.data;
@@ -44,7 +44,7 @@ struct alignas(cache_line) Worker {
   }
 
   /// Goes on to the outputs, and sets the policy's distribution. Null if it has none.
-  const V* try_to_evaluate() {
+  [[gnu::always_inline]] const V* try_to_evaluate() {
     const V* outputs =
         pass_ ? units(subject.function.network()->last().to, results.size(), work.outputs.data())
               : subject.function.read(run, lanes(), work);
@@ -54,7 +54,7 @@ struct alignas(cache_line) Worker {
                                                                                         : outputs;
   }
 
-  const V* evaluate() {
+  [[gnu::always_inline]] const V* evaluate() {
     if (const V* outputs = try_to_evaluate()) return outputs;
     refuse("the policy of run ", run, " has no distribution at obs: its weights are too large");
   }
@@ -184,12 +184,11 @@ struct alignas(cache_line) Worker {
     }
   }
 
-  /// Begins a sum of gradients.
-  void clear_gradient() {
-    if (network_pass())
-      return static_cast<void>(std::fill_n(pass_->sum(), subject.weights(), T(0)));
+  /// Begins a sum of the gradients of this many rows.
+  void clear_gradient(size_t rows) {
+    if (network_pass()) return pass_->clear(rows);
     if (!sum_) sum_.emplace(subject.function.basis(), subject.outputs());
-    sum_->clear();
+    sum_->clear(rows);
   }
 
   const std::vector<double>& gradient() {
@@ -199,12 +198,7 @@ struct alignas(cache_line) Worker {
   }
 
   /// The same in T, for the caller to overwrite.
-  T* take_gradient() {
-    if (pass_) return pass_->sum();
-    rounded_.resize(subject.weights());
-    sum_->take(rounded_.data());
-    return rounded_.data();
-  }
+  T* take_gradient() { return pass_ ? pass_->sum() : sum_->take(); }
 
   const Subject<T>& subject;
   Workspace<T> work;
@@ -228,7 +222,7 @@ struct alignas(cache_line) Worker {
     return pass_.get();
   }
 
-  void load_mask(const Rows& rows) {
+  [[gnu::noinline]] void load_mask(const Rows& rows) {
     allowed.next(rows.mask, run, first);
     Mask<T> empty(false), odd(false);
     const V* flag = allowed.data();
@@ -252,7 +246,6 @@ struct alignas(cache_line) Worker {
   std::unique_ptr<NetworkPass<T>> pass_;
   size_t slot_ = 0;
   std::vector<double> widened_;
-  std::vector<T> rounded_;
 };
 
 }  // namespace eligo

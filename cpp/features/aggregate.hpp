@@ -14,7 +14,8 @@ class Aggregate final : public Basis<T> {
         scaler_(ranges),
         bins_(std::move(bins)) {}
 
-  void compute(const Lanes<T>* observation, Bits, Features<T>& out) const override {
+  [[gnu::flatten]] void compute(const Lanes<T>* observation, Bits,
+                                Features<T>& out) const override {
     Lanes<Word<T>> cell(0);
     for (size_t i = 0; i < bins_.size(); ++i) {
       cell =

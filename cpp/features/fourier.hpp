@@ -103,7 +103,8 @@ class Fourier final : public Basis<T> {
       }
       inner.for_each(inner_coefficients_.data(), unit, lanes, [=](size_t v, size_t lane, auto b) {
         const V cos_b = only(used(v), b.cos), sin_b = only(used(v), b.sin);
-        const T *cos_a = scalars(cosines) + lane * per_lane, *sin_a = cos_a + apart * width<T> * width<T>;
+        const T *cos_a = scalars(cosines) + lane * per_lane,
+                *sin_a = cos_a + apart * width<T> * width<T>;
         V* x = rows + lane * stride + v;
         *x = cos_b;
         for (size_t i = 1; i < count; ++i)

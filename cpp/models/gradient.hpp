@@ -43,7 +43,7 @@ class Unpacker {
 };
 
 /// Σ coefficient·∇output over many observations, as [rows, features] in float64. Dense features
-/// are first summed in T, a short while at a time.
+/// are first summed in T, a short while at a time, and so are sparse ones if that is all there is.
 template <class T>
 class GradientSum {
   using V = Lanes<T>;
@@ -55,24 +55,26 @@ class GradientSum {
         rows_(shape_.actions ? 1 : outputs),
         unpacker_(basis),
         recent_(shape_.layout == Layout::sparse ? 0 : rows_ * shape_.extent),
-        total_(rows_ * shape_.size) {}
+        rounded_(rows_ * shape_.size) {}
 
   /// The sum so far.
   const std::vector<double>& total() {
+    if (brief_) total_.assign(rounded_.begin(), rounded_.end());
     settle();
     return total_;
   }
 
-  void clear() {
-    settle();
-    if (std::exchange(used_, false)) std::ranges::fill(total_, 0);
+  /// The same in T, for the caller to overwrite.
+  T* take() {
+    if (!brief_) std::ranges::copy(total(), rounded_.begin());
+    return rounded_.data();
   }
 
-  /// Writes the sum out, and clears it in the same pass.
-  void take(T* __restrict out) {
+  /// Begins a sum over this many observations.
+  void clear(size_t count) {
     settle();
-    for (double& sum : total_) *out++ = static_cast<T>(std::exchange(sum, 0));
-    used_ = false;
+    brief_ = shape_.layout == Layout::sparse && count <= short_while * width<T>;
+    brief_ ? rounded_.assign(rounded_.size(), 0) : total_.assign(rounded_.size(), 0);
   }
 
   /// The first `count` lanes are used, and the coefficients of the others must be 0.
@@ -96,26 +98,34 @@ class GradientSum {
           });
           recent[v] = sums[0] + sums[1];
         }
+      } else if (brief_) {
+        scatter(x, count, coefficient, &rounded_[k * size]);
       } else {
-        double* total = &total_[k * size];
-        if (extent == 1) {
-          const Word<T>* active = x.active(0);
-          for (size_t lane = 0; lane < count; ++lane) total[active[lane]] += at(coefficient, lane);
-          continue;
-        }
-        for (size_t lane = 0; lane < count; ++lane) {
-          const Word<T>* active = x.active(lane);
-          const double amount = at(coefficient, lane);
-#pragma GCC unroll 4
-          for (size_t j = 0; j < extent; ++j) total[active[j]] += amount;
-        }
+        scatter(x, count, coefficient, &total_[k * size]);
       }
     }
-    used_ = true;
-    if (++pending_ == 64) settle();
+    if (recent_.size() && ++pending_ == short_while) settle();
   }
 
  private:
+  static constexpr size_t short_while = 64;  ///< In vectors of observations.
+
+  template <class U>
+  void scatter(const Features<T>& x, size_t count, const V& coefficient, U* sum) const {
+    const size_t extent = shape_.extent;
+    if (extent == 1) {
+      const Word<T>* active = x.active(0);
+      for (size_t lane = 0; lane < count; ++lane) sum[active[lane]] += at(coefficient, lane);
+      return;
+    }
+    for (size_t lane = 0; lane < count; ++lane) {
+      const Word<T>* active = x.active(lane);
+      const U amount = at(coefficient, lane);
+#pragma GCC unroll 4
+      for (size_t j = 0; j < extent; ++j) sum[active[j]] += amount;
+    }
+  }
+
   void settle() {
     for (size_t row = 0; pending_ && row < rows_; ++row) {
       double* total = &total_[row * shape_.size];
@@ -132,9 +142,10 @@ class GradientSum {
 
   BasisShape shape_;
   size_t outputs_, rows_, pending_ = 0;
-  bool used_ = false;
+  bool brief_ = false;
   Unpacker<T> unpacker_;
   Buffer<V> recent_;
+  std::vector<T> rounded_;
   std::vector<double> total_;
 };
 

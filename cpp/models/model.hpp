@@ -136,7 +136,7 @@ class alignas(cache_line) Model {
   }
 
   /// From a model of the same kind. Neither has traces.
-  void copy_weights(size_t run, const Model& source) {
+  virtual void copy_weights(size_t run, const Model& source) {
     if (network) return set_weights(run, 0, source.network_weights(run));
     for (size_t row = 0; row < rows(); ++row) {
       for (size_t i = 0; i < row_size(); ++i)

@@ -49,6 +49,7 @@ class NetworkPass {
       2 * layer.outputs < width<T> ? add_narrow(layer) : add_wide(layer);
       if (l > 0) propagate(layer);
     }
+    fresh_ &= slot + 1 != used_;
   }
 
   /// out += Σ coefficient·∇output, for one observation.
@@ -59,6 +60,15 @@ class NetworkPass {
     for (size_t k = 0; k < last.outputs; ++k) error[last.to + k] = at(coefficients[k], lane);
     network_.backward(weights_, unit, error);
     network_.add_gradient(unit, error, 1, 1, out);
+  }
+
+  /// Begins a sum over this many observations. The first pass back overwrites what it can.
+  void clear(size_t count) {
+    fresh_ = true;
+    for (const Layer& layer : network_.layers) {
+      if (count == 0 || layer.outputs % width<T>)
+        std::fill_n(&sum_[layer.weights], (layer.inputs + 1) * layer.outputs, T(0));
+    }
   }
 
   T* sum() { return sum_.data(); }
@@ -82,6 +92,7 @@ class NetworkPass {
   /// into the next row of weights add nothing to it.
   [[gnu::noinline, gnu::flatten]] void add_wide(const Layer layer) {
     const size_t used = used_, outputs = layer.outputs;
+    const bool overwrite = fresh_ && outputs % width<T> == 0;
     V* turned = turned_.data();
     for (size_t first = 0; first < outputs; first += across * width<T>) {
       const size_t count = std::min(across * width<T>, outputs - first);
@@ -102,7 +113,7 @@ class NetworkPass {
                           ceil_div(count, width<T>), used * width<T>,
                           [=](size_t i, size_t v, V some) {
                             T* to = sum + i * outputs + v * width<T>;
-                            (V::load_unaligned(to) + some).store_unaligned(to);
+                            (overwrite ? some : V::load_unaligned(to) + some).store_unaligned(to);
                           });
     }
   }
@@ -131,6 +142,7 @@ class NetworkPass {
   const Network<T>& network_;
   const T* weights_ = nullptr;
   size_t used_ = 0;
+  bool fresh_ = false;
   Buffer<V> units_, errors_, turned_;
   Buffer<T> sum_, row_;
 };

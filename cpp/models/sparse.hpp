@@ -55,6 +55,11 @@ class SparseModel final : public Model<T> {
     });
   }
 
+  void copy_weights(size_t run, const Model<T>& source) override {
+    const auto& same = static_cast<const SparseModel&>(source);
+    std::copy_n(&same.tables_[run * table_size_], table_size_, &tables_[run * table_size_]);
+  }
+
   void transfer(const Transfer& state) override {
     Model<T>::transfer(state);
     if constexpr (traced) {
@@ -88,6 +93,17 @@ class SparseModel final : public Model<T> {
         const size_t apart = own ? table_size_ / N : 0, active = this->basis->shape.extent;
         const Word<T>* features = work.features.active(0);
         const size_t stride = work.features.active(1) - features;
+        if constexpr (sizeof(Cell) <= sizeof(V)) {
+          if (active == 1 && lanes == first_lanes(width<T>)) {
+            std::array<V, N> all;
+            unrolled<N>([&](auto j) {
+              all[j] = std::bit_cast<V>(join<sizeof(V), j * width<T> / N>(
+                  [&](size_t lane) { return first[lane * apart + features[lane] * groups]; }));
+            });
+            spread(all, work, group);
+            continue;
+          }
+        }
         const auto add_all = [&](auto count) {
           for_each_lane(lanes, [&](size_t lane) {
             add_up(first + lane * apart, groups, features + lane * stride, count, sums[lane]);
@@ -174,6 +190,10 @@ class SparseModel final : public Model<T> {
   void spread(Workspace<T>& work, size_t group) const {
     std::array<V, N> sums;
     unrolled<N>([&](auto j) { sums[j] = work.partial[group * N + j]; });
+    spread(sums, work, group);
+  }
+
+  static void spread(std::array<V, N> sums, Workspace<T>& work, size_t group) {
     sums = deinterleave(sums);
     V* products = &work.products[group * N];
     unrolled<N>([&](auto j) { products[j % G * parts + j / G] = sums[j]; });

@@ -75,6 +75,14 @@ template <size_t N, class F>
   }(std::make_index_sequence<N>{});
 }
 
+/// Calls f(count), as a constant if it is from 1 to 4.
+[[gnu::always_inline]] inline void with_small_constant(size_t count, auto f) {
+  if (count - 1 >= 4) return f(count);
+  unrolled<4>([&](auto less) __attribute__((always_inline)) {
+    if (count == less + 1) f(std::integral_constant<size_t, less + 1>{});
+  });
+}
+
 /// The numbers of an array of vectors, end to end.
 template <class T>
 T* scalars(Lanes<T>* vectors) {
@@ -113,7 +121,7 @@ Mask<T> finite(Lanes<T> x) {
 
 /// A whole number as an index below `size`, whatever the lane holds.
 template <class T>
-Lanes<Word<T>> as_index(Lanes<T> x, size_t size) {
+[[gnu::always_inline]] inline Lanes<Word<T>> as_index(Lanes<T> x, size_t size) {
   return min(xsimd::bitwise_cast<Word<T>>(to_int(x)), Lanes<Word<T>>(size - 1));
 }
 

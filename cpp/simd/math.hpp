@@ -145,19 +145,20 @@ template <class T>
   }
 }
 
+/// Of factor·x.
 template <class T>
-T sum_of_squares(const T* x, size_t size) {
+T sum_of_squares(const T* x, size_t size, T factor = 1) {
   using V = Lanes<T>;
   V sums[4] = {V(0), V(0), V(0), V(0)};
   size_t i = 0;
   for (; i + 4 * width<T> <= size; i += 4 * width<T>) {
     unrolled<4>([&](auto j) {
-      const V some = V::load_unaligned(x + i + j * width<T>);
+      const V some = V::load_unaligned(x + i + j * width<T>) * factor;
       sums[j] = fma(some, some, sums[j]);
     });
   }
   T sum = reduce_add(sums[0] + sums[1] + (sums[2] + sums[3]));
-  for (; i < size; ++i) sum += x[i] * x[i];
+  for (; i < size; ++i) sum += x[i] * factor * (x[i] * factor);
   return sum;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstring>
+#include <vector>
 
 #include "simd/lanes.hpp"
 
@@ -16,6 +17,14 @@ struct Matrix {
   std::ptrdiff_t run_stride = 0, row_stride = 0, column_stride = 0;
   /// If set, the view has only these rows of the array, in this order.
   const size_t* chosen = nullptr;
+
+  /// One column, which all runs share.
+  static Matrix of(const std::vector<double>& numbers) {
+    return {.data = reinterpret_cast<const char*>(numbers.data()),
+            .rows = numbers.size(),
+            .columns = 1,
+            .row_stride = sizeof(double)};
+  }
 
   /// Calls f with a value of the type that the array holds.
   [[gnu::always_inline]] void with_type(auto f) const {

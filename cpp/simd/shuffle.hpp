@@ -110,6 +110,22 @@ void store_rows(const Lanes<T>* columns, size_t size, size_t count, T* out) {
   }
 }
 
+/// Pieces piece(first), piece(first + 1), … end to end, as many as fill this many bytes. They are
+/// joined in registers: a vector load would stall on pieces stored one by one.
+template <size_t bytes, size_t first>
+[[gnu::always_inline]] inline auto join(auto piece) {
+  constexpr size_t each = sizeof(piece(0));
+  if constexpr (bytes == each) {
+    return piece(first);
+  } else {
+    const auto a = join<bytes / 2, first>(piece),
+               b = join<bytes / 2, first + bytes / 2 / each>(piece);
+    return [&]<size_t... i>(std::index_sequence<i...>) {
+      return __builtin_shufflevector(a, b, i...);
+    }(std::make_index_sequence<bytes / sizeof(a[0])>{});
+  }
+}
+
 /// The inverse of `interleave`.
 template <class T, size_t N>
 [[gnu::always_inline]] inline std::array<Lanes<T>, N> deinterleave(std::array<Lanes<T>, N> v) {
