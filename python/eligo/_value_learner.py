@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from eligo import schedule
 from eligo._checks import Floats
+from eligo._learning import Limits
+from eligo._progress import Progress
 from eligo.greedy import GreedyPolicy
 from eligo.learner import Learner
 from eligo.values import ActionValues
@@ -28,8 +28,8 @@ class ValueLearner(Learner):
         super()._assemble()
         self._show_exploration()
 
-    def _work(self, *limits: Any, **more: Any) -> None:
+    def _work(self, limits: Limits, bar: Progress | None) -> None:
         try:
-            super()._work(*limits, **more)
+            super()._work(limits, bar)
         finally:
             self._show_exploration()

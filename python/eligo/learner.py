@@ -2,36 +2,32 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import operator
 import os
 import threading
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any, ClassVar, Literal, NoReturn, Self
 
-import numpy as np
 from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike, DTypeLike
 
 from eligo import (
     _checks,
-    _chunks,
     _encoding,
+    _evaluation,
     _learner_state,
+    _learning,
     _memory,
-    _progress,
     _stateful,
-    _task,
     schedule,
 )
 from eligo._checks import Floats
-from eligo._fitting import DivergenceWarning
 from eligo._function import Home, Obs
+from eligo._learning import Limits
+from eligo._progress import Progress
 from eligo._simd import core
 from eligo._spaces import Observations
 from eligo._stateful import State, Stateful
@@ -43,8 +39,6 @@ from eligo.values import ActionValues, ValueFunction
 
 # An upper bound on what a run takes up besides its weights, in bytes.
 _RUN_OVERHEAD = 4096
-# In a continuing task, the steps that `evaluate` takes in place of an episode.
-_TRIAL_STEPS = 10_000
 
 
 class Learner(Stateful):
@@ -195,62 +189,7 @@ class Learner(Stateful):
         >>> int(agent.learn(1000).steps), int(agent.learn(500).steps)
         (1000, 1500)
         """
-        steps = _checks.optional_integer("steps", steps, 0)
-        episodes = _checks.optional_integer("episodes", episodes, 0)
-        target = None if target is None else _checks.real("target", target)
-        if steps is None and episodes is None and target is None:
-            raise ValueError("learn needs steps, episodes or target, such as learn(steps=100_000)")
-        if callback is not None and not callable(callback):
-            raise TypeError(f"callback must be a function, got {_checks.show(callback)}")
-        if callback is None and callback_every is not None:
-            raise ValueError(f"callback_every={callback_every} needs a callback")
-        by_episodes = steps is None and episodes is not None
-        total = episodes if by_episodes else steps
-        every = _checks.optional_integer("callback_every", callback_every)
-        every = every or (10_000 if total is None else max(1, total // 100))
-        every = every if by_episodes else max(every, self._copies)
-        self._task.require_env()
-        if steps is None and not self._continuing:
-            self._task.require_an_end("learn without steps")
-        shown = (
-            _progress.has_audience() if progress is None else _checks.switch("progress", progress)
-        )
-
-        if not self._learning.acquire(blocking=False):
-            raise RuntimeError("this learner is already learning, in a callback or another thread")
-        bar = None
-        try:
-            with self._lock:
-                self._core.start()
-                if shown:
-                    unit = "episodes" if by_episodes else "steps"
-                    bar = _progress.Progress(self._core, unit, total, at_once=bool(progress))
-            if callback is None:
-                self._work(steps, episodes, target, bar)
-            else:
-                count, done = self._core.episodes if by_episodes else self._core.steps, 0
-                start = count()
-                while done != total:
-                    before = count()
-                    done = done + every if total is None else min(done + every, total)
-                    if by_episodes:
-                        self._work(None, done, target, bar)
-                    else:
-                        self._work(done, episodes, target, bar)
-                    if (count() == before).all():
-                        # Several environments may already have ended more episodes than this.
-                        if (before - start >= done).any():
-                            continue
-                        break
-                    answer = callback(self)
-                    if isinstance(answer, bool | np.bool_) and not answer:
-                        break
-        finally:
-            self._learning.release()
-            if bar:
-                bar.close()
-        self._report_divergence(steps)
-        _task.require_ends(self._core.endless().nonzero()[0].tolist(), self._runs)
+        _learning.learn(self, steps, episodes, target, callback, callback_every, progress)
         return self.history
 
     def evaluate(
@@ -271,38 +210,7 @@ class Learner(Stateful):
         >>> eligo.ActorCritic("CartPole-v1", runs=3, seed=0).evaluate(episodes=20).shape
         (3, 20)
         """
-        episodes = _checks.integer("episodes", episodes)
-        steps = _checks.optional_integer("steps", steps)
-        deterministic = _checks.switch("deterministic", deterministic)
-        shape, one_trial = (self._runs or 1, 1 if steps else episodes), steps is not None
-        self._task.require_env()
-        if self._continuing:
-            steps = steps or _TRIAL_STEPS
-        elif steps is None:
-            self._task.require_an_end("evaluate(episodes)")
-        _memory.require(8 * shape[0] * shape[1], f"the returns of episodes={episodes:,}")
-        if seed is None:
-            with self._lock:
-                key = _checks.key(self._seed, 2, self._evaluations)
-                self._evaluations += 1
-        else:
-            key = _checks.key(_checks.seed(seed), 3)
-        totals, kernels, actor = np.empty(shape), self._encoding.kernels, self.actor
-        with contextlib.closing(Supply(self._task)) as supply, self._lock:
-            evaluation = kernels.Evaluation(
-                self._task.for_core(kernels, self._encoding.inputs, supply),
-                actor._function,
-                actor._kind,
-                steps,
-                deterministic,
-                (key, self._numbers),
-                self._threads,
-                totals,
-            )
-            _chunks.drive(evaluation.work, self._threads)
-        _task.require_ends([run] if (run := evaluation.endless_run()) >= 0 else [], self._runs)
-        scores = (totals[:, 0] if one_trial else totals) / (steps or 1)
-        return scores if self._runs else scores[0]
+        return _evaluation.evaluate(self, episodes, steps, deterministic, seed)
 
     def predict(
         self,
@@ -467,45 +375,13 @@ class Learner(Stateful):
             self._core, self._runs, self._lock, unit, self._copies, self._task.label
         )
 
-    def _chunk(
-        self, limits: tuple[int | None, int | None, float | None], ticks: int, threads: int
-    ) -> bool:
-        with self._lock:
-            try:
-                self._in_chunk = True
-                return self._advance(limits, ticks, threads)
-            finally:
-                self._in_chunk = False
-
-    def _advance(
-        self, limits: tuple[int | None, int | None, float | None], ticks: int, threads: int
-    ) -> bool:
+    def _advance(self, limits: Limits, ticks: int, threads: int) -> bool:
+        """One chunk of learning, under the lock. Gives whether there is more to do."""
         return self._core.work(*limits, ticks, threads)
 
-    def _work(
-        self,
-        steps: int | None,
-        episodes: int | None,
-        target: float | None,
-        bar: _progress.Progress | None,
-    ) -> None:
-        chunk = partial(self._chunk, (steps, episodes, target))
-        _chunks.drive(chunk, self._threads, bar.refresh if bar else None)
-        if bar:
-            bar.refresh()
-
-    def _report_divergence(self, steps: int | None) -> None:
-        diverged = self._core.diverged()
-        count = int(np.count_nonzero(diverged))
-        if count == len(diverged) and steps:
-            due = max(self.history._steps_due, int(self._core.steps_at_start().max()))
-            self.history._steps_due = (due + steps) // self._copies * self._copies
-        if count > self._reported:
-            self._reported = count
-            runs = _checks.show(np.flatnonzero(diverged).tolist())
-            who = f"{count} of {self._runs} runs, {runs}," if self._runs else "the run"
-            message = f"{who} diverged and stopped: try smaller step sizes, or smaller rewards"
-            warnings.warn(message, DivergenceWarning, stacklevel=3)
+    def _work(self, limits: Limits, bar: Progress | None) -> None:
+        """All the chunks from one callback to the next."""
+        _learning.work(self, limits, bar)
 
 
 load = Learner.load
