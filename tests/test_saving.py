@@ -16,7 +16,7 @@ import gymnasium
 import numpy as np
 import pytest
 import subjects
-from eligo import dqn, online, optimizers, sarsa
+from eligo import _online_learner, dqn, online, optimizers, sarsa
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from hypothesis import given
@@ -101,7 +101,7 @@ def test_the_defaults_that_were_in_force_are_kept(name, path, monkeypatch):
     expected = bits(uncut(name))
     monkeypatch.setitem(online._SHARES, "actor_critic", (0.011, 0.012))
     for module, constant in [
-        (online, "_REWARD_LR"),
+        (_online_learner, "_REWARD_LR"),
         (sarsa, "_SHARE"),
         (sarsa, "_EPSILON"),
         (dqn, "_PART"),

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from eligo import _checks, schedule
 from eligo._function import Home
+from eligo._online_learner import OnlineLearner
 from eligo._task import EnvLike
 from eligo._value_learner import ValueLearner
 from eligo.features import Features
 from eligo.greedy import GreedyPolicy
-from eligo.online import _Online
 from eligo.schedule import Schedule, StepSize
 from eligo.values import ActionValues
 
@@ -26,7 +26,7 @@ _BACKUPS = ("sampled", "expected", "greatest")
 _REMADE = "_algorithm", "_automatic", "_backup", "_continuing", "_exploration"
 
 
-class _Control(_Online, ValueLearner):
+class _Control(OnlineLearner, ValueLearner):
     def _take_control(
         self,
         backup: str,
