@@ -1,7 +1,9 @@
 """One learner used from two threads, from its own callback, and from a forked child."""
 
+import contextlib
 import copy
 import multiprocessing
+import os
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -87,17 +89,116 @@ def test_saving_in_the_middle_of_an_update_or_a_step_is_refused(tmp_path):
     agent.save(tmp_path / "agent")
 
 
-@pytest.mark.processes
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def forks(test):
+    return pytest.mark.processes(
+        pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")(test)
+    )
+
+
+def in_a_child(job):
+    child = multiprocessing.get_context("fork").Process(target=job, daemon=True)
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+
+
+@forks
 @pytest.mark.parametrize("name", ["actor-critic", "dqn", "ppo"])
 def test_a_forked_child_goes_on_with_its_parents_learner(name, tmp_path):
     learner, env, settings = subjects.LEARNERS[name]
     agent = learner(env, runs=32, threads=2, seed=0, **settings)
     agent.learn(2000)
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: learn_more(agent).save(tmp_path / "agent"), daemon=True
-    )
-    child.start()
-    child.join(60)
-    assert child.exitcode == 0
+    in_a_child(lambda: learn_more(agent).save(tmp_path / "agent"))
     assert bits(eligo.load(tmp_path / "agent")) == bits(learn_more(agent))
+
+
+class Gate:
+    """Stops another thread at `wait`, for as long as the test needs it there."""
+
+    def __init__(self):
+        self.reached, self.opened = threading.Event(), threading.Event()
+        self.opened.set()
+
+    def wait(self, passed=None):
+        self.reached.set()
+        self.opened.wait()
+        return passed
+
+    def __array__(self, dtype=None, copy=None):
+        return self.wait(np.zeros((), int))
+
+    @contextlib.contextmanager
+    def holding(self, job):
+        self.reached.clear(), self.opened.clear()
+        with ThreadPoolExecutor(1) as pool:
+            running = pool.submit(job)
+            try:
+                assert self.reached.wait(60)
+                yield
+            finally:
+                self.opened.set()
+            running.result()
+
+
+def assert_all_refused(*jobs):
+    for job in jobs:
+        with pytest.raises(RuntimeError, match="when the process forked"):
+            job()
+
+
+@forks
+@pytest.mark.parametrize("learner", [eligo.ActorCritic, eligo.DQN, eligo.PPO])
+@pytest.mark.parametrize("call", ["learn", "callback", "evaluate", "predict", "save"])
+def test_a_child_is_refused_the_learner_that_another_thread_was_using(
+    learner, call, tmp_path, monkeypatch
+):
+    gate, path, sync = Gate(), tmp_path / "agent", os.fsync
+    monkeypatch.setattr(os, "fsync", lambda file: gate.wait(sync(file)))
+
+    def env():
+        return gymnasium.wrappers.TransformReward(
+            subjects.Sampled(), lambda reward: reward if call == "callback" else gate.wait(reward)
+        )
+
+    agent, idle = learner(env, seed=0), make("sarsa")
+    jobs = {
+        "learn": lambda: agent.learn(32),
+        "callback": lambda: agent.learn(32, callback=gate.wait),
+        "evaluate": lambda: agent.evaluate(1),
+        "predict": lambda: agent.predict(gate),
+        "save": lambda: agent.save(path),
+    }
+
+    def child():
+        assert_all_refused(
+            *jobs.values(),
+            lambda: copy.deepcopy(agent),
+            lambda: agent.actor.weights,
+            lambda: agent.critic(0),
+            lambda: agent.history.steps,
+        )
+        assert bits(learn_more(idle)) == bits(learn_more(make("sarsa")))
+
+    with gate.holding(jobs[call]):
+        in_a_child(child)
+    in_a_child(lambda: agent.learn(32))
+    before = agent.history.steps
+    assert agent.learn(32).steps == before + 32
+
+
+@forks
+def test_a_child_is_refused_the_function_that_another_thread_was_using():
+    gate, value = Gate(), eligo.ValueFunction(gymnasium.spaces.Discrete(3))
+    with gate.holding(lambda: value(gate)):
+        in_a_child(lambda: assert_all_refused(lambda: value(0)))
+
+
+@forks
+def test_a_child_forked_by_a_callback_has_the_learner_of_that_moment(tmp_path):
+    def callback(agent):
+        in_a_child(lambda: agent.save(tmp_path / "agent"))
+        return False
+
+    make("dqn").learn(1000, callback=callback, callback_every=337)
+    assert bits(eligo.load(tmp_path / "agent")) == bits(trained("dqn"))

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-import threading
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
@@ -16,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from eligo import _checks, _encoding, _memory, _stateful
 from eligo._encoding import Encoding
+from eligo._locks import Lock
 from eligo._simd import core
 from eligo._spaces import Actions, Observations
 from eligo._stateful import State, Stateful
@@ -36,7 +35,7 @@ class Home:
     numbers: NDArray[np.uint64]
     """Which run of the seed each run is."""
     threads: int
-    lock: AbstractContextManager[Any]
+    lock: Lock
     of_learner: bool = False
 
     def streams(self, *purpose: int, seed: int | None = None) -> tuple[int, NDArray[np.uint64]]:
@@ -77,7 +76,7 @@ class Function(Stateful):
         _memory.require(64 * (runs or 1), f"runs={runs}")
         numbers = _checks.run_numbers(seed, runs)
         seed, threads = _checks.seed(seed), _checks.threads(threads)
-        home = Home(encoding, runs, seed, numbers, threads, threading.RLock())
+        home = Home(encoding, runs, seed, numbers, threads, Lock())
         self._settle(home, features, actions)
         self._initialise()
 
@@ -174,9 +173,7 @@ class Function(Stateful):
         runs = _checks.optional_integer("runs", state["runs"])
         numbers = _stateful.array(state, "numbers", np.uint64, runs or 1)
         seed, threads = _checks.seed(state["seed"]), _checks.threads(state["threads"])
-        self._settle(
-            Home(encoding, runs, seed, numbers, threads, threading.RLock()), features, actions
-        )
+        self._settle(Home(encoding, runs, seed, numbers, threads, Lock()), features, actions)
         weights = _stateful.array(
             state, "weights", encoding.dtype, runs or 1, math.prod(self._each)
         )

@@ -44,9 +44,8 @@ def learn(
         agent._task.require_an_end("learn without steps")
     shown = _progress.has_audience() if progress is None else _checks.switch("progress", progress)
 
-    if not agent._learning.acquire(blocking=False):
-        raise RuntimeError("this learner is already learning, in a callback or another thread")
     limits, bar = (steps, episodes, target), None
+    agent._lock.begin_learning()
     try:
         with agent._lock:
             agent._core.start()
@@ -57,7 +56,7 @@ def learn(
         else:
             _work_and_call(agent, limits, bar, callback, every)
     finally:
-        agent._learning.release()
+        agent._lock.end_learning()
         if bar:
             bar.close()
     _report_divergence(agent, steps)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import operator
 import os
-import threading
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NoReturn, Self
@@ -27,6 +26,7 @@ from eligo import (
 from eligo._checks import Floats
 from eligo._function import Home, Obs
 from eligo._learning import Limits
+from eligo._locks import Lock
 from eligo._progress import Progress
 from eligo._simd import core
 from eligo._spaces import Observations
@@ -367,7 +367,7 @@ class Learner(Stateful):
     def _assemble(self) -> None:
         """Makes everything that changes as the learner learns."""
         self._supply, self._reported = Supply(self._task), 0
-        self._lock, self._learning = threading.RLock(), threading.Lock()
+        self._lock = Lock()
         runs = self._runs, self._seed, self._numbers
         self._build(Home(self._encoding, *runs, self._threads, self._lock, of_learner=True))
         unit = "Reward per step" if self._continuing else "Return"
