@@ -48,6 +48,28 @@ def test_what_another_thread_takes_during_learning_is_a_moment_of_that_run(name,
     assert [at_step(each, end) for each in (*taken, agent)] == [at_step(make(name, None), end)] * 4
 
 
+def test_another_thread_sees_the_exploration_of_the_moment():
+    stop = threading.Event()
+
+    def reward(given):
+        if stop.is_set():
+            raise InterruptedError
+        return given
+
+    def env():
+        return gymnasium.wrappers.TransformReward(subjects.Sampled(), reward)
+
+    agent = eligo.Sarsa(env, epsilon=eligo.Schedule(1, 0, 10), seed=0)
+    with ThreadPoolExecutor(1) as pool:
+        learning = pool.submit(agent.learn, 10**9)
+        while agent.history.steps < 10 and not learning.done():
+            stop.wait(0.001)
+        seen = agent.actor.exploration
+        stop.set()
+    assert isinstance(learning.exception(), InterruptedError)
+    assert seen == 0
+
+
 def test_two_threads_that_evaluate_and_predict_get_the_results_of_one():
     shared, alone, obs = trained("reinforce"), trained("reinforce"), np.zeros((5000, 4))
     for call in (lambda agent: agent.evaluate(30), lambda agent: agent.predict(obs)):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import threading
+
 from eligo import schedule
 from eligo._checks import Floats
 from eligo._learning import Limits
@@ -27,6 +29,12 @@ class ValueLearner(Learner):
     def _assemble(self) -> None:
         super()._assemble()
         self._show_exploration()
+
+    def _advance(self, limits: Limits, ticks: int, threads: int) -> bool:
+        more = super()._advance(limits, ticks, threads)
+        if more and threading.active_count() > 1:  # only another thread can use `actor` between chunks
+            self._show_exploration()
+        return more
 
     def _work(self, limits: Limits, bar: Progress | None) -> None:
         try:
