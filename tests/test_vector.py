@@ -230,10 +230,31 @@ def test_it_works_by_a_registered_id_and_under_gymnasiums_wrappers():
     assert list(ours.env.env.return_queue) == list(theirs.env.env.return_queue) != []
 
 
-def test_it_renders_through_gymnasium():
-    ours, theirs = pair("Taxi-v4", 2, render_mode="ansi")
-    ours.reset(seed=4), theirs.reset(seed=4)
-    assert ours.render() == theirs.render()
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize(
+    ("env_id", "render_mode"),
+    [
+        *[(env_id, "ansi") for env_id in ("Taxi-v4", "FrozenLake-v1")],
+        *[(env_id, "rgb_array") for env_id in ("Taxi-v4", "CliffWalking-v1", "Pendulum-v1")],
+    ],
+)
+def test_it_renders_what_gymnasium_does(env_id, render_mode, mode, monkeypatch):
+    if render_mode == "rgb_array":
+        (
+            monkeypatch.setenv("SDL_VIDEODRIVER", "dummy"),
+            monkeypatch.setenv("SDL_AUDIODRIVER", "dummy"),
+        )
+        pytest.importorskip("pygame")
+    both = ours, theirs = pair(env_id, 3, mode, render_mode=render_mode, max_episode_steps=3)
+    ours.reset(seed=4), theirs.reset(seed=4), ours.action_space.seed(0)
+    for step in range(8):
+        assert np.array_equal(ours.render(), theirs.render())
+        actions = ours.action_space.sample() * (2 if env_id == "Pendulum-v1" else 1)
+        for envs in both:
+            ended = np.logical_or(*envs.step(actions)[2:4])
+            chosen = (ended & (mode == AutoresetMode.DISABLED)) | [step == 1, False, False]
+            if chosen.any():
+                envs.reset(options={"reset_mask": chosen})
 
 
 @pytest.mark.parametrize(

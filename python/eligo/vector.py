@@ -13,6 +13,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
 from eligo import _checks, _memory, _task, _twins
+from eligo._renderer import Renderer
 from eligo._simd import core
 from eligo._spaces import Actions
 from eligo.compiled import ResetNeeded
@@ -109,6 +110,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
         self._seed(int.from_bytes(os.urandom(15)), np.arange(num_envs))
         self._all = np.ones(num_envs, bool)
         self._action_masks = _twins.action_masks(model)
+        self._renderer = Renderer(model, num_envs, mode)
 
     def reset(
         self,
@@ -140,6 +142,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
             self._seed(seed, envs)
         obs, detail = self._core.reset(chosen, self._twin.arguments(**own), self._reports)
         self._ready = True
+        self._renderer.note_reset(envs)
         if self._program:
             return self._typed(obs), self._info(obs, detail, True, chosen) if self._reports else {}
         if not self._reports:
@@ -153,6 +156,8 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
         reports = self._reports
         first_resets = reports and self._core.ended(0)
         obs, rewards, terminated, truncated, detail, hidden = self._core.step(actions, reports)
+        if self.render_mode:
+            self._renderer.note_step(actions, terminated | truncated)
         if self._program:
             obs = self._typed(obs)
         if hidden is None:
@@ -173,19 +178,12 @@ class VectorEnv(gymnasium.vector.VectorEnv[Array, Array, Array]):
         return obs, rewards, terminated, truncated, info
 
     def render(self) -> tuple[Any, ...]:
-        """Each environment's state, as Gymnasium's own renderer draws it."""
+        """Each environment's state and last action, as Gymnasium's own renderer draws it."""
         if not self._ready:
             raise ResetNeeded("call reset before render")
         if self._program:
             raise TypeError("a CompiledEnv has nothing to render")
-        self._model.reset()
-        frames = []
-        for env in range(self.num_envs):
-            state = self._core.state(env)
-            attribute = ("s", int(state[0])) if self._discrete else ("state", np.array(state))
-            setattr(self._model.unwrapped, *attribute)
-            frames.append(self._model.render())
-        return tuple(frames)
+        return self._renderer.frames(self._core)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a native vector environment cannot be copied or pickled")
