@@ -197,7 +197,7 @@ def test_a_signal_saves_what_was_learned(number, words):
 
 
 @pytest.mark.processes
-@pytest.mark.parametrize("how", [["-m", "eligo"], ["bin/eligo"], ["bin/script"]])
+@pytest.mark.parametrize("how", [["-m", "eligo"], ["-meligo"], ["bin/eligo"], ["bin/script"]])
 def test_a_wrong_eligo_simd_is_one_line_for_the_command_and_an_exception_otherwise(tmp_path, how):
     (tmp_path / "bin").mkdir()
     for name in ("eligo", "script"):

@@ -27,7 +27,7 @@ def _is_the_command() -> bool:
     """The package is imported before the command's own code can catch anything."""
     # While `python -m` imports a package, argv[0] is "-m".
     program = sys.orig_argv[-len(sys.argv)] if sys.argv[0] == "-m" else sys.argv[0]
-    return Path(program).name == "eligo"
+    return Path(program).name in ("eligo", "-meligo")
 
 
 def _choose() -> str:
