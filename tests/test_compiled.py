@@ -431,6 +431,7 @@ def test_a_function_that_returns_what_it_should_fill_in_is_refused():
         ({"action_space": LINE, "mask": walk_mask}, ValueError, "mask needs discrete"),
         ({"max_episode_steps": 0}, ValueError, "max_episode_steps"),
         ({"params": [1]}, TypeError, "params must be a dict"),
+        ({"params": {"n": 2**63}}, ValueError, r"params\['n'\] must fit in int64"),
         ({"params": {"a b": 1}}, ValueError, "'a b'"),
         ({"params": {"name": "tea"}}, TypeError, r"params\['name'\] must be real"),
     ],

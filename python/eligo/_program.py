@@ -265,6 +265,8 @@ def _record(params: Mapping[str, object]) -> NDArray[np.void]:
                 f"got {name!r}"
             )
         array = _checks.real_array(f"params[{name!r}]", value)
+        if array.dtype == np.uint64 and array.max(initial=0) >= 2**63:
+            raise ValueError(f"params[{name!r}] must fit in int64, or be floats, got {array.max()}")
         arrays.append(array.astype({"b": bool, "f": np.float64}.get(array.dtype.kind, np.int64)))
         offsets.append(offsets[-1] + 8 * math.ceil(arrays[-1].nbytes / 8))
     formats = [(array.dtype, array.shape) for array in arrays]
