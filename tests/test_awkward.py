@@ -17,7 +17,7 @@ import eligo
 import matplotlib
 import numpy as np
 import pytest
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 from matplotlib import pyplot
 
 CALLS = {name: (make, valid) for name, make, valid in calls.calls()}
@@ -187,6 +187,41 @@ def test_an_awkward_argument_gives_a_result_or_a_clear_error(name):
             if wrong := fault(name, parameter, label, values[label]):
                 faults.append(f"{where}={label}: {wrong}")
     assert not faults, "\n".join(faults)
+
+
+LONGEST = np.finfo(np.longdouble).max
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).maxexp <= 1024, reason="a long double is a double")
+@pytest.mark.parametrize(
+    ("name", "parameter"),
+    [
+        *[("gae", each) for each in ("rewards", "values", "next_values", "terminated", "gamma")],
+        *[("Batch.from_rows", each) for each in ("obs", "actions", "rewards", "next_obs")],
+        *[("FiniteMDP", each) for each in ("transitions", "rewards", "start")],
+        ("Batch", "log_probs"),
+        ("SoftmaxPolicy.ascend", "advantages"),
+        ("ValueFunction.fit", "targets"),
+        ("ValueFunction.weights", "value"),
+    ],
+)
+def test_a_long_double_is_taken_within_the_range_of_float64_and_refused_beyond(name, parameter):
+    value = np.array(CALLS[name][1][parameter], np.longdouble)
+    np.testing.assert_allclose(
+        *(
+            np.hstack([result.ravel() for result in results])
+            for results in (call(name, **{parameter: value}), call(name))
+        )
+    )
+    value.flat[0] = LONGEST
+    with pytest.raises(ValueError, match=r"within the range of float64, got 1\.18\d*e\+4932"):
+        call(name, **{parameter: value})
+
+
+def test_the_largest_long_double_is_no_bound_of_a_space():
+    bound = np.full(2, LONGEST)
+    with pytest.raises(ValueError, match="need low= and high="):
+        eligo.ValueFunction(Box(-bound, bound, dtype=np.longdouble), eligo.Fourier(1))
 
 
 def other_forms(value):

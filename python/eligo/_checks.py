@@ -107,7 +107,15 @@ def real_array(name: str, value: object) -> NDArray[Any]:
     array = any_array(name, value)
     if array.dtype.kind not in "fiub":
         raise TypeError(f"{name} must be real numbers, got {show(value)}")
+    if array.itemsize > 8 and (beyond := beyond_float64(array)).any():
+        raise ValueError(f"{name} must be within the range of float64, got {array[beyond][0]!s}")
     return array
+
+
+def beyond_float64(array: NDArray[Any]) -> NDArray[np.bool_]:
+    """Where a long double is finite, and would not stay so."""
+    beyond: NDArray[np.bool_] = np.isfinite(array) & (abs(array) > np.finfo(np.float64).max)
+    return beyond
 
 
 def reals(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> Floats:

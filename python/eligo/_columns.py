@@ -75,7 +75,7 @@ def require(name: str, array: Array, fine: Array, wanted: str) -> None:
     """Raises for the first row that is not `fine`."""
     if not fine.all():
         where = np.unravel_index(fine.argmin(), fine.shape)
-        raise ValueError(f"{name} must be {wanted}, got {array[where]} in row {where[0]}")
+        raise ValueError(f"{name} must be {wanted}, got {array[where]!s} in row {where[0]}")
 
 
 def is_frame(value: Any) -> bool:
@@ -112,9 +112,12 @@ def _numbers(name: str, array: Array, unread: Array | None) -> Array:
             fine[unread] = True
         _require_present(name, np.where(fine, 0, array))
         require(name, array, fine, "finite")
+    if array.itemsize > 8:
+        require(name, array, ~_checks.beyond_float64(array), "within the range of float64")
     return array
 
 
+@np.errstate(over="ignore")  # a long double becomes infinite, and is refused as that
 def _parsed(name: str, array: Array) -> Array:
     """Objects as numbers, with NaN for those that are missing. A cell may hold an array."""
     cells = array.ravel().tolist()

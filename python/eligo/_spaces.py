@@ -31,7 +31,8 @@ def _describe(name: str, space: Space[Any]) -> tuple[Floats, Floats, NDArray[np.
     if 0 in (space.shape or ()):
         raise ValueError(f"{name} must not be empty, got {space!r}")
     if isinstance(space, Box):
-        low, high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
+        with np.errstate(over="ignore"):  # a long double's largest is no bound either
+            low, high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
         low[low <= -_UNBOUNDED], high[high >= _UNBOUNDED] = -np.inf, np.inf
         return low, high, np.zeros(len(low), np.int64)
     if isinstance(space, MultiBinary):

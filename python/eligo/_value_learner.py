@@ -32,7 +32,9 @@ class ValueLearner(Learner):
 
     def _advance(self, limits: Limits, ticks: int, threads: int) -> bool:
         more = super()._advance(limits, ticks, threads)
-        if more and threading.active_count() > 1:  # only another thread can use `actor` between chunks
+        if (
+            more and threading.active_count() > 1
+        ):  # only another thread can use `actor` between chunks
             self._show_exploration()
         return more
 
