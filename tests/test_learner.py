@@ -1,5 +1,7 @@
 """The members that every learner has."""
 
+import itertools
+
 import eligo
 import gymnasium
 import numpy as np
@@ -83,6 +85,21 @@ def test_weights_are_a_read_only_copy_and_assignment_broadcasts(env_id, dtype):
         assert function.weights.dtype == dtype
         assert (function.weights == weights).all()
     assert (agent[1].actor.weights == agent.actor.weights[1]).all()
+
+
+@pytest.mark.parametrize(
+    ("learner", "name"),
+    [
+        *itertools.product([eligo.ActorCritic, eligo.Sarsa, eligo.DQN], ["actor", "critic"]),
+        (eligo.PPO, "actor"),
+    ],
+)
+def test_a_function_that_the_core_holds_cannot_be_replaced(learner, name):
+    agent, other = learner("CartPole-v1"), learner("CartPole-v1")
+    own = getattr(agent, name)
+    with pytest.raises(AttributeError, match=f"assign agent.{name}.weights"):
+        setattr(agent, name, getattr(other, name))
+    assert getattr(agent, name) is own
 
 
 def test_predict_samples_the_softmax_without_overflow():

@@ -249,3 +249,23 @@ class Function(Stateful):
 
     def _assign(self, weights: Array) -> None:
         self._function.set_weights(weights)
+
+
+class _Held:
+    """With no `__get__`, reading the attribute is as quick as reading any other."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, learner: object, function: object) -> None:
+        name = self._name
+        if vars(learner).setdefault(name, function) is not function:
+            raise AttributeError(
+                f"a learner's {name} cannot be replaced, as learning would go on with the old one: "
+                f"assign agent.{name}.weights"
+            )
+
+
+def held() -> Any:
+    """Declares a learner's function that the core holds too, and that can be set only once."""
+    return _Held()

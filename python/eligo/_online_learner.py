@@ -8,7 +8,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from eligo import _checks, _memory, schedule
-from eligo._function import Home
+from eligo._function import Home, held
 from eligo._simd import core
 from eligo._spaces import Observations
 from eligo._stateful import State
@@ -22,6 +22,8 @@ _REWARD_LR = 0.001
 
 class OnlineLearner(Learner):
     """A learner whose whole loop runs in the core."""
+
+    critic = held()
 
     _algorithm: str
     _n_step: int | None = None

@@ -6,6 +6,7 @@ import threading
 
 from eligo import schedule
 from eligo._checks import Floats
+from eligo._function import held
 from eligo._learning import Limits
 from eligo._progress import Progress
 from eligo.greedy import GreedyPolicy
@@ -15,7 +16,7 @@ from eligo.values import ActionValues
 
 class ValueLearner(Learner):
     actor: GreedyPolicy
-    critic: ActionValues
+    critic: ActionValues = held()
 
     _only_discrete = True
     _exploration: Floats

@@ -24,7 +24,7 @@ from eligo import (
     schedule,
 )
 from eligo._checks import Floats
-from eligo._function import Home, Obs
+from eligo._function import Home, Obs, held
 from eligo._learning import Limits
 from eligo._locks import Lock
 from eligo._progress import Progress
@@ -51,7 +51,7 @@ class Learner(Stateful):
         seed: The seed that was given or drawn.
     """
 
-    actor: Policy
+    actor: Policy = held()
     critic: ValueFunction | ActionValues | None
     history: History
     not_saved: ClassVar[Sequence[str]] = ()
