@@ -198,3 +198,15 @@ def test_a_sweep_and_a_comparison_have_their_members(tmp_path):
     ax = Figure().subplots()
     assert result.plot(ax) is history.plot(ax=ax, by="steps", label="one") is ax
     assert "one-step" in str(eligo.compare({"traces": history, "one-step": history}))
+
+
+@each_learner
+def test_a_learner_does_not_follow_later_edits_of_its_arguments(learner, settings):
+    arrays = {name: np.full(2, x) for name, x in settings.items() if isinstance(x, float)}
+    agent = make(learner, settings | arrays, runs=2)
+    expected = weights(learner, settings | arrays, runs=2)
+    for array in arrays.values():
+        array /= 2
+    for each in (agent, pickle.loads(pickle.dumps(agent))):
+        each.learn(100)
+        assert np.array_equal(each.actor.weights, expected)

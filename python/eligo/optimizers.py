@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import weakref
 from typing import TYPE_CHECKING, ClassVar
@@ -42,12 +43,13 @@ class Optimizer(Stateful):
     def __init__(
         self, lr: StepSize | None = None, *, max_grad_norm: ArrayLike | None = None
     ) -> None:
-        self.lr, self.max_grad_norm = lr, max_grad_norm
         self._relative_epsilon = _RELATIVE_EPSILON
         if lr is not None:
             schedule.table("lr", lr, schedule.count(lr) or None)
         if max_grad_norm is not None:
             _checks.reals("max_grad_norm", max_grad_norm, 1e-300)
+        # They are read again at the first step, and by each save.
+        self.lr, self.max_grad_norm = copy.copy(lr), copy.copy(max_grad_norm)
         self._states: weakref.WeakKeyDictionary[Function, core.Optimizer] = (
             weakref.WeakKeyDictionary()
         )
