@@ -300,3 +300,14 @@ def lacking():
 def test_a_wrong_environment_is_named(env, settings, message):
     with pytest.raises((TypeError, ValueError), match=message):
         eligo.ActorCritic(env, **settings).learn(10)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_discrete_space_is_exact_up_to_the_furthest_start_that_it_may_have(sign):
+    space, beyond = (Discrete(3, start=sign * start) for start in (2**52, 2**60 + 1))
+    policy, values = eligo.SoftmaxPolicy(space, space), space.start + np.arange(3)
+    policy.weights = np.eye(3)
+    assert np.array_equal(policy.sample(values, deterministic=True), values)
+    for pair in ((beyond, space), (space, beyond)):
+        with pytest.raises(ValueError, match="must start within"):
+            eligo.SoftmaxPolicy(*pair)

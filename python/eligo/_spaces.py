@@ -18,6 +18,8 @@ from eligo._checks import Floats
 
 # The core holds an index as a float32, which counts exactly up to here.
 MOST_CHOICES = 2**24
+# A discrete value reaches the core as a float64, which is exact up to twice this.
+_MOST_START = 2**52
 # Bounds this large are somebody's way of writing infinity.
 _UNBOUNDED = 1e15
 
@@ -42,6 +44,8 @@ def _describe(name: str, space: Space[Any]) -> tuple[Floats, Floats, NDArray[np.
     if counts.max() > MOST_CHOICES:
         raise ValueError(f"{name} may have at most {MOST_CHOICES:,} values, got {space!r}")
     low = np.ravel(space.start).astype(np.float64)
+    if abs(low).max() > _MOST_START:
+        raise ValueError(f"{name} must start within ±2**52, got {space!r}")
     return low, low + counts - 1, counts
 
 
