@@ -275,3 +275,11 @@ def test_an_environments_exception_cuts_its_episode_and_learning_goes_on(setting
 def test_a_wrong_setting_is_named(learner, settings, message):
     with pytest.raises((ValueError, MemoryError), match=message):
         learner("CartPole-v1", **settings)
+
+
+def test_a_network_critic_gets_four_epochs_also_where_it_is_a_subclasss_default():
+    class Deep(eligo.BatchActorCritic):
+        default_features = eligo.MLP(4)
+
+    assert Deep("CartPole-v1").critic_epochs == 4
+    assert Deep("CartPole-v1", critic_features=eligo.Identity()).critic_epochs == 1

@@ -46,8 +46,8 @@ class BatchActorCritic(BatchLearner):
         self.n_step = _checks.optional_integer("n_step", n_step)
         self.critic_first = _checks.switch("critic_first", critic_first)
         if critic_epochs is None:
-            features = settings.get("critic_features")
-            features = settings.get("features") if features is None else features
+            given = settings.get("critic_features"), settings.get("features"), self.default_features
+            features = next((each for each in given if each is not None), None)
             critic_epochs = 4 if isinstance(features, MLP) else 1
         self.critic_epochs = _checks.integer("critic_epochs", critic_epochs)
         super().__init__(
