@@ -26,7 +26,8 @@ def train() -> None:
     assert_type(agent.evaluate(episodes=5), NDArray[np.float64])
     assert_type(agent[0], eligo.ActorCritic)
     assert_type(eligo.make_vec("CartPole-v1", 8), eligo.VectorEnv)
-    eligo.PPO("CartPole-v1", features=eligo.MLP(), gamma=0.98, seed=0).learn(1000)
+    eligo.PPO("CartPole-v1", features=eligo.MLP(64, 64), gamma=0.98, seed=0).learn(1000)
+    eligo.Sarsa("MountainCar-v0", features=eligo.Tiles(8, [8, 4], low=-1, high=1, inputs=1))
     result = eligo.sweep(OneStep, "CartPole-v1", {"gamma": [0.9, 0.99]}, steps=1000)
     assert_type(result, eligo.SweepResult)
 
@@ -34,6 +35,10 @@ def train() -> None:
 def mistakes() -> None:
     eligo.ActorCritic("CartPole-v1", lamda=0.9)  # type: ignore[call-arg]
     eligo.PPO("CartPole-v1", gama=0.9)  # type: ignore[call-arg]
+    eligo.QProp("CartPole-v1", optimizer="rmsprop")  # type: ignore[arg-type]
+    eligo.BatchReinforce("CartPole-v1", lam=0.9)  # type: ignore[call-arg]
+    eligo.BatchActorCritic("CartPole-v1", num_envs="8")  # type: ignore[arg-type]
+    eligo.Tiles(8, 8, lo=0, high=1)  # type: ignore[call-arg]
     eligo.Reinforce("CartPole-v1", baseline="values")  # type: ignore[arg-type]
     eligo.ActorCritic("CartPole-v1").learn(steps="many")  # type: ignore[arg-type]
     eligo.Fourier(order=2.5)  # type: ignore[arg-type]

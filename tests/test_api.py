@@ -1,6 +1,8 @@
 """The names, arguments and shapes that programs are written against."""
 
+import inspect
 import pickle
+import typing
 from concurrent.futures import ThreadPoolExecutor
 
 import calls
@@ -10,6 +12,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 from matplotlib.figure import Figure
+from toys import Drift, Recorder
 
 ONLINE = {"actor_lr": 0.01, "critic_lr": 0.02, "discount_gradient": True}
 BATCH = ONLINE | {"optimizer": "sgd", "entropy": 0.01, "normalize_advantages": False}
@@ -210,3 +213,53 @@ def test_a_learner_does_not_follow_later_edits_of_its_arguments(learner, setting
     for each in (agent, pickle.loads(pickle.dumps(agent))):
         each.learn(100)
         assert np.array_equal(each.actor.weights, expected)
+
+
+def test_every_argument_of_a_constructor_has_a_name_and_a_type():
+    shared = typing.get_type_hints(eligo.BatchLearner.__init__)
+    for public in (getattr(eligo, name) for name in eligo.__all__):
+        if not (inspect.isclass(public) and inspect.isfunction(public.__init__)):
+            continue
+        parameters = inspect.signature(public).parameters
+        for parameter in parameters.values():
+            assert parameter.annotation is not parameter.empty, (public, parameter)
+            if parameter.kind == parameter.VAR_KEYWORD:
+                (keywords,) = typing.get_args(
+                    typing.get_type_hints(public.__init__)[parameter.name]
+                )
+                passed_on = typing.get_type_hints(keywords)
+                assert passed_on.items() <= shared.items()
+                unused = {"lam", "num_envs"} if public.whole_episodes else set()
+                assert shared.keys() - {*parameters, *passed_on} == {"critic", "return", *unused}
+
+
+@pytest.mark.parametrize("runs", [None, 2])
+def test_the_blocks_for_continuous_actions_have_the_same_forms(runs):
+    axis, obs, actions = (runs,) if runs else (), calls.OBS, calls.TORQUES
+    made = calls.PLANE, calls.LINE, eligo.Identity()
+    policy, q = eligo.GaussianPolicy(*made, runs=runs), eligo.ActionValues(*made, runs=runs)
+    shapes = {
+        (3,): [policy.log_prob(obs, actions), policy.entropy(obs), q(obs, actions)],
+        (3, 1): [policy.sample(obs)],
+        (2, 3): [policy.weights, policy.gradient(obs, actions, calls.ONES)],
+        (3, 3): [q.weights, q.gradient(obs, actions, calls.ONES)],
+        (3, 2, 3): [policy.eligibility(obs, actions)],
+    }
+    for shape, results in shapes.items():
+        assert {np.shape(result) for result in results} == {axis + shape}
+
+
+@each_learner
+def test_every_learner_keeps_the_offsets_of_discrete_spaces(learner, settings):
+    space = Discrete(3, start=-1)
+    envs = []
+
+    def env():
+        envs.append(Recorder(Drift(space, space, length=12)))
+        return envs[-1]
+
+    agent = learner(env, **settings | {"features": eligo.OneHot()}, seed=0)
+    agent.learn(200)
+    assert {step.action for each in envs for step in each.steps} == {-1, 0, 1}
+    agent.actor.weights = np.eye(3)
+    assert agent.predict([-1, 0, 1], deterministic=True).tolist() == [-1, 0, 1]

@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 
+import calls
 import eligo
 import gymnasium
 import numpy as np
@@ -173,6 +174,26 @@ def test_ctrl_c_interrupts_and_the_learner_goes_on_with_the_same_bits(learner, w
     uncut = learner("Pendulum-v1", seed=0)
     uncut.learn(agent.history.steps[0])
     assert np.array_equal(agent.actor.weights[0], uncut.actor.weights)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("work", ["learn", "evaluate"])
+@pytest.mark.parametrize("native", [True, False])
+@pytest.mark.parametrize("name", calls.LEARNERS)
+def test_an_interrupt_is_raised_within_a_fifth_of_a_second(name, native, work):
+    """Of processor time, which a busy machine does not stretch."""
+    env = "CartPole-v1" if native else lambda: gymnasium.make("CartPole-v1")
+    agent, sent = getattr(eligo, name)(env, seed=0, threads=1), []
+
+    def interrupt():
+        sent.append(time.process_time())
+        os.kill(os.getpid(), signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.15, interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        getattr(agent, work)(steps=10**10)
+    assert time.process_time() - sent[0] < 0.2
 
 
 class Failing(Drift):

@@ -133,16 +133,6 @@ def test_predict_takes_an_observation_for_each_run_only_if_told():
     assert agent.predict(obs[::-1].astype(np.float16), deterministic=True)[0].tolist() == [0, 1]
 
 
-@learners
-def test_discrete_spaces_keep_their_offset(learner):
-    env = Recorder(Drift(Discrete(3, start=-1), Discrete(3, start=-1)))
-    agent = learner(env, seed=0)
-    agent.learn(300)
-    assert {step.action for step in env.steps} == {-1, 0, 1}
-    agent.actor.weights = np.eye(3)
-    assert agent.predict([-1, 0, 1], deterministic=True).tolist() == [-1, 0, 1]
-
-
 def test_evaluation_does_not_favour_short_episodes():
     agent = eligo.Reinforce("eligo/ShortCorridor-v0", runs=2000, seed=0)
     returns = agent.evaluate(17)
