@@ -252,18 +252,22 @@ class Function(Stateful):
 
 
 class _Held:
-    """With no `__get__`, reading the attribute is as quick as reading any other."""
+    """It keeps the function as `_held_<name>`, as a call of `vars` would slow all attributes."""
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
+        self._name, self._place = name, f"_held_{name}"
+
+    def __get__(self, learner: object, owner: type | None = None) -> Any:
+        return self if learner is None else getattr(learner, self._place)
 
     def __set__(self, learner: object, function: object) -> None:
         name = self._name
-        if vars(learner).setdefault(name, function) is not function:
+        if getattr(learner, self._place, function) is not function:
             raise AttributeError(
                 f"a learner's {name} cannot be replaced, as learning would go on with the old one: "
                 f"assign agent.{name}.weights"
             )
+        setattr(learner, self._place, function)
 
 
 def held() -> Any:

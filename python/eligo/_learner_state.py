@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 # The attributes that every learner's constructor makes again from a state.
 _REMADE = frozenset(
     """actor critic history _core _critic_features _encoding _evaluations _features _given_threads
-    _in_chunk _lock _numbers _reported _runs _seed _settings _supply _task _threads
-    """.split()  # noqa: SIM905
+    _held_actor _held_critic _in_chunk _lock _numbers _reported _runs _seed _settings _supply _task
+    _threads""".split()  # noqa: SIM905
 )
 
 

@@ -57,6 +57,7 @@ class Learner(Stateful):
     not_saved: ClassVar[Sequence[str]] = ()
     """A subclass's attributes that files, pickles and copies leave out. They come back as None."""
 
+    _held_actor: Policy
     _core: core.Runs
     _copies = 1
     """The environments that one run steps together."""
@@ -234,7 +235,7 @@ class Learner(Stateful):
         if mask is None and self._task.masked:
             raise ValueError("this learner has masked=True, so predict needs mask=")
         with self._lock:
-            return self.actor._applier.act(obs, mask, per_run, deterministic, True)
+            return self._held_actor._applier.act(obs, mask, per_run, deterministic, True)
 
     def __getitem__(self, run: int) -> Self:
         """A copy of one run, as a single learner. It goes on exactly as that run would."""
