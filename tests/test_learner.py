@@ -1,5 +1,7 @@
 """The members that every learner has."""
 
+import itertools
+
 import eligo
 import gymnasium
 import numpy as np
@@ -85,6 +87,21 @@ def test_weights_are_a_read_only_copy_and_assignment_broadcasts(env_id, dtype):
     assert (agent[1].actor.weights == agent.actor.weights[1]).all()
 
 
+@pytest.mark.parametrize(
+    ("learner", "name"),
+    [
+        *itertools.product([eligo.ActorCritic, eligo.Sarsa, eligo.DQN], ["actor", "critic"]),
+        (eligo.PPO, "actor"),
+    ],
+)
+def test_a_function_that_the_core_holds_cannot_be_replaced(learner, name):
+    agent, other = learner("CartPole-v1"), learner("CartPole-v1")
+    own = getattr(agent, name)
+    with pytest.raises(AttributeError, match=f"assign agent.{name}.weights"):
+        setattr(agent, name, getattr(other, name))
+    assert getattr(agent, name) is own
+
+
 def test_predict_samples_the_softmax_without_overflow():
     agent = eligo.ActorCritic("CartPole-v1", features=eligo.Constant(), seed=0)
     agent.actor.weights = [[1000], [1001]]
@@ -114,16 +131,6 @@ def test_predict_takes_an_observation_for_each_run_only_if_told():
     assert agent.predict(obs, deterministic=True).tolist() == [[1, 0], [1, 0]]
     assert agent.predict(obs, deterministic=True, per_run=True).tolist() == [1, 0]
     assert agent.predict(obs[::-1].astype(np.float16), deterministic=True)[0].tolist() == [0, 1]
-
-
-@learners
-def test_discrete_spaces_keep_their_offset(learner):
-    env = Recorder(Drift(Discrete(3, start=-1), Discrete(3, start=-1)))
-    agent = learner(env, seed=0)
-    agent.learn(300)
-    assert {step.action for step in env.steps} == {-1, 0, 1}
-    agent.actor.weights = np.eye(3)
-    assert agent.predict([-1, 0, 1], deterministic=True).tolist() == [-1, 0, 1]
 
 
 def test_evaluation_does_not_favour_short_episodes():

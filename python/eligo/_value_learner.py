@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+import threading
 
 from eligo import schedule
 from eligo._checks import Floats
+from eligo._function import held
+from eligo._learning import Limits
+from eligo._progress import Progress
 from eligo.greedy import GreedyPolicy
 from eligo.learner import Learner
 from eligo.values import ActionValues
@@ -13,7 +16,7 @@ from eligo.values import ActionValues
 
 class ValueLearner(Learner):
     actor: GreedyPolicy
-    critic: ActionValues
+    critic: ActionValues = held()
 
     _only_discrete = True
     _exploration: Floats
@@ -28,8 +31,16 @@ class ValueLearner(Learner):
         super()._assemble()
         self._show_exploration()
 
-    def _work(self, *limits: Any, **more: Any) -> None:
+    def _advance(self, limits: Limits, ticks: int, threads: int) -> bool:
+        more = super()._advance(limits, ticks, threads)
+        if (
+            more and threading.active_count() > 1
+        ):  # only another thread can use `actor` between chunks
+            self._show_exploration()
+        return more
+
+    def _work(self, limits: Limits, bar: Progress | None) -> None:
         try:
-            super()._work(*limits, **more)
+            super()._work(limits, bar)
         finally:
             self._show_exploration()
