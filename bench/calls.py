@@ -1,160 +1,281 @@
 """Times the public calls that no other script does, on a small and a large input, on one core.
 
-Each is beside a plain NumPy operation of about its size, which checks nothing and often does only
-part of the work. These baselines give a sense of scale, and the ratios to them have no targets.
+Each is beside the NumPy or SciPy code in call_peers.py that gives the same result. Where that
+result is not random, the two are first checked against each other.
 """
 
 import copy
 import os
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+import call_peers as peers
 import eligo
+import gymnasium
 import numpy as np
-from harness import header, main, one_core, row, seconds_per_call
+from harness import best_of, figure, header, main, one_core, row, seconds_per_call
+
+SMALL, LARGE = 240, 240_000
+HOW = {"threads": 1, "seed": 0}
+BOX, TWO = gymnasium.make("CartPole-v1").observation_space, gymnasium.spaces.Discrete(2)
 
 
-def on_a_batch(steps):
-    """Yields a name, a call, the baseline's name and the baseline."""
-    envs = eligo.make_vec("CartPole-v1", 16)
-    spaces, basis = (envs.single_observation_space, envs.single_action_space), eligo.Identity()
-    how = {"threads": 1, "seed": 0}
-    policy, value = (
-        eligo.SoftmaxPolicy(*spaces, basis, **how),
-        eligo.ValueFunction(spaces[0], basis, **how),
-    )
-    q, net = (eligo.ActionValues(*spaces, f, **how) for f in (basis, eligo.MLP(48, 24)))
-    collector = eligo.Collector("CartPole-v1", policy, num_envs=16, seed=0)
-    batch, whole = collector.collect(steps // 16), collector.collect(episodes=steps // 22)
-    obs, actions, rewards = batch.obs, batch.actions, batch.rewards
-    x, pushes = obs.reshape(-1, 4), np.zeros(16, int)
-    w = [np.ones(shape, np.float32) / 9 for shape in ((4, 2), (4, 48), (48, 24), (24, 2))]
-    envs.reset(seed=0)
+def whole(ours, theirs):
+    return ours, theirs
 
-    def softmax(x=x):
-        odds = np.exp(x @ w[0])
-        return odds / odds.sum(axis=1, keepdims=True)
 
-    def network():
-        return np.tanh(np.tanh(x @ w[1]) @ w[2]) @ w[3]
+def first(ours, theirs):
+    return ours[0], theirs[0]
 
-    stepping = "`make_vec`'s steps", lambda: [envs.step(pushes) for _ in range(steps // 16)]
-    once, back = ("A softmax", softmax), ("A softmax and a product", lambda: x.T @ softmax())
-    solve = "`lstsq`", lambda: np.linalg.lstsq(x, rewards.ravel())
-    yield "collect(steps)", partial(collector.collect, steps // 16), *stepping
-    yield "collect(episodes)", partial(collector.collect, episodes=steps // 22), *stepping
-    agent = eligo.ActorCritic("CartPole-v1", features=basis, **how)
-    yield "evaluate", partial(agent.evaluate, steps // 22), *stepping
-    yield "log_prob", partial(policy.log_prob, obs, actions), *once
-    yield "entropy", partial(policy.entropy, obs), *once
-    yield "q.under", partial(q.under, policy, obs), *once
-    yield (
-        "eligibility",
-        partial(policy.eligibility, obs, actions),
-        "A softmax and outer products",
-        lambda: softmax()[:, :, None] * x[:, None],
+
+class Case(NamedTuple):
+    name: str
+    ours: Callable
+    peer: Callable | list[Callable]
+    """Of several, the fastest counts."""
+    same: Callable | None = whole
+    """From the two results, the arrays that must agree."""
+    about: str = "NumPy"
+
+
+def linear(kind, *spaces):
+    function = kind(BOX, *spaces, eligo.Identity(), **HOW)
+    function.weights = peers.rng.normal(size=function.weights.shape) / 10
+    return function, function.weights
+
+
+def weights_of(function):
+    return lambda _, theirs: (function.weights, theirs)
+
+
+def collect(**size):
+    policy = eligo.SoftmaxPolicy(BOX, TWO, eligo.Identity(), **HOW)
+    return partial(eligo.Collector("CartPole-v1", policy, num_envs=16, seed=0).collect, **size)
+
+
+def columns(batch, names):
+    arrays = (getattr(batch, name) for name in names.split())
+    return [array.reshape(-1, *array.shape[2:]) for array in arrays]
+
+
+def playing(steps):
+    w, episodes, steps = np.zeros((2, 5), np.float32), steps // 22, steps // 16
+    few, many = (eligo.make_vec("CartPole-v1", count) for count in (16, episodes))
+    agent = eligo.ActorCritic("CartPole-v1", features=eligo.Identity(), **HOW)
+    for name, ours, peer in (
+        ("collect(steps)", collect(steps=steps), partial(peers.collect_steps, few, w, steps)),
+        ("collect(episodes)", collect(episodes=episodes), partial(peers.collect_episodes, many, w)),
+        ("evaluate", partial(agent.evaluate, episodes), partial(peers.evaluate, many, w)),
+    ):
+        yield Case(name, ours, peer, None, "NumPy on `make_vec`")
+
+
+def functions(steps):
+    obs, actions = columns(collect(steps=steps // 16)(), "obs actions")
+    (policy, w), (q, wq) = linear(eligo.SoftmaxPolicy, TWO), linear(eligo.ActionValues, TWO)
+    for name, inputs in (("log_prob", [actions]), ("entropy", []), ("eligibility", [actions])):
+        ours, peer = getattr(policy, name), getattr(peers, name)
+        yield Case(name, partial(ours, obs, *inputs), partial(peer, w, obs, *inputs))
+    yield Case("features", partial(policy.features, obs), partial(peers.with_bias, obs))
+    yield Case(
+        "q.under",
+        partial(q.under, policy, obs),
+        lambda: (peers.softmax(w, obs) * peers.linear(wq, obs)).sum(axis=0),
     )
-    yield (
-        "features",
-        partial(policy.features, obs),
-        "`column_stack`",
-        lambda: np.column_stack([x, x[:, 0]]),
+    (gaussian, wg), pushes = linear(eligo.GaussianPolicy, gymnasium.spaces.Box(-1, 1)), obs[:, :1]
+    yield Case(
+        "A Gaussian's log_prob",
+        partial(gaussian.log_prob, obs, pushes),
+        partial(peers.gaussian_log_prob, wg, obs, pushes[:, 0]),
     )
-    yield "ascend", partial(policy.ascend, batch, rewards, eligo.SGD(0)), *back
-    yield (
-        "fit",
-        partial(value.fit, batch, rewards, eligo.SGD(0)),
-        "Two products",
-        lambda: x.T @ (x @ w[0]),
-    )
-    yield "fit, least squares", partial(value.fit, batch, rewards), *solve
-    yield (
-        "fitted_q_iteration, once",
-        partial(eligo.fitted_q_iteration, q, batch, gamma=0.9, iterations=1),
-        *solve,
-    )
-    yield (
-        "off_policy_value",
-        partial(eligo.off_policy_value, policy, whole, gamma=1),
-        "2,000 resamples",
-        lambda: [np.random.randint(steps // 22, size=steps // 22) for _ in range(2000)],
-    )
-    yield (
-        "monte_carlo_advantages",
-        partial(eligo.monte_carlo_advantages, whole, gamma=1),
-        "`cumsum`",
-        whole.rewards.cumsum,
-    )
-    yield "A network's values", partial(net, obs), "The same", network
-    yield (
+    net = eligo.ActionValues(BOX, TWO, eligo.MLP(48, 24), **HOW)
+    shapes = (4, 48), (48, 24), (24, 2)
+    layers = [(np.full(s, 0.1, np.float32), np.zeros(s[1], np.float32)) for s in shapes]
+    yield Case("A network's values", partial(net, obs), partial(peers.network, layers, obs), None)
+    yield Case(
         "A network's gradient",
         partial(net.gradient, obs, actions, 1),
-        "Three forward passes",
-        lambda: [network() for _ in range(3)],
-    )
-    replay, columns = eligo.ReplayBuffer(steps), [x, x, *[rewards.ravel()] * 3]
-    yield (
-        "ReplayBuffer.add",
-        partial(replay.add, batch),
-        "A copy",
-        partial(copy.deepcopy, [obs, batch.next_obs, actions, rewards]),
-    )
-    yield (
-        "ReplayBuffer.sample",
-        partial(replay.sample, steps),
-        "Indexing",
-        lambda: [c[i] for i in [np.random.randint(steps, size=steps)] for c in columns],
+        partial(peers.network_gradient, layers, obs, actions),
+        None,
     )
 
 
-def on_a_history(steps):
-    agent = eligo.ActorCritic("CartPole-v1", features=eligo.Constant(), runs=8, seed=0, threads=1)
-    history, path = agent.learn(steps * 4), Path(tempfile.mkdtemp()) / "episodes.csv"
-    returns, rows = history.returns, np.ones((history.episodes.sum(), 4))
-    yield "history.curve", history.curve, "`cumsum`", lambda: [x.cumsum() for x in returns]
-    yield (
-        "history.to_csv",
-        partial(history.to_csv, path),
-        "`savetxt`",
-        partial(np.savetxt, path, rows, "%g"),
+def fitting(steps):
+    batch = collect(steps=steps // 16)()
+    steps = columns(batch, "obs actions rewards next_obs terminated")
+    obs, actions = steps[:2]
+    targets = batch.rewards + batch.next_obs[..., 1]
+    (policy, w), (value, wv) = linear(eligo.SoftmaxPolicy, TWO), linear(eligo.ValueFunction)
+    yield Case(
+        "ascend",
+        partial(policy.ascend, batch, targets, eligo.SGD(0.01)),
+        partial(peers.ascend, w, obs, actions, targets.ravel(), 0.01),
+        weights_of(policy),
     )
-    yield (
+    yield Case(
+        "fit",
+        partial(value.fit, batch, targets, eligo.SGD(0.01)),
+        partial(peers.fit, wv, obs, targets.ravel(), 0.01),
+        weights_of(value),
+    )
+    yield Case(
+        "fit, least squares",
+        partial(value.fit, batch, targets),
+        partial(peers.least_squares, obs, targets.ravel()),
+        weights_of(value),
+    )
+    q, _ = linear(eligo.ActionValues, TWO)
+    q.weights = q.weights + np.array([0, 0, 0, 0, 5])
+    yield Case(
+        "fitted_q_iteration, once",
+        partial(eligo.fitted_q_iteration, q, batch, gamma=0.9, iterations=1),
+        partial(peers.fitted_q, q.weights, *steps, 0.9),
+        weights_of(q),
+    )
+
+
+def batches(steps):
+    batch, (policy, w) = collect(episodes=steps // 22)(), linear(eligo.SoftmaxPolicy, TWO)
+    logged = columns(batch, "obs actions rewards log_probs")
+    ends = (batch.terminated | batch.truncated).ravel()
+    yield Case(
+        "off_policy_value",
+        partial(eligo.off_policy_value, policy, batch, gamma=1),
+        partial(peers.off_policy_value, w, *logged, ends),
+        lambda ours, theirs: (ours.value, theirs[0]),
+    )
+    yield Case(
+        "monte_carlo_advantages",
+        partial(eligo.monte_carlo_advantages, batch, gamma=1),
+        partial(peers.returns_to_go, batch.rewards.ravel(), ends),
+        lambda ours, theirs: (ours.ravel(), theirs),
+    )
+    batch, names = collect(steps=steps // 16)(), "obs actions rewards next_obs terminated"
+    kept, given = columns(batch, names), [getattr(batch, name) for name in names.split()]
+    yield Case(
+        "Batch",
+        partial(eligo.Batch, *given),
+        partial(peers.checked_copies, *given),
+        lambda ours, theirs: (ours.obs, theirs[0]),
+        "Copies, checked to be finite",
+    )
+    ours, theirs = eligo.ReplayBuffer(steps), peers.Replay(steps, kept)
+    yield Case("ReplayBuffer.add", partial(ours.add, batch), partial(theirs.add, kept), None)
+    yield Case(
+        "ReplayBuffer.sample", partial(ours.sample, steps), partial(theirs.sample, steps), None
+    )
+
+
+def learners(steps):
+    agent = eligo.ActorCritic("CartPole-v1", features=eligo.Constant(), runs=8, **HOW)
+    history = agent.learn(steps * 4)
+    episodes = history.returns, history.lengths, steps * 4
+    yield Case("history.curve", history.curve, partial(peers.curve, *episodes))
+    yield Case(
         "compare",
         partial(eligo.compare, {"a": history, "b": history}),
-        "Two curves",
-        lambda: (history.curve(), history.curve()),
+        partial(peers.compare, episodes, episodes),
+        lambda ours, theirs: (ours.means["a"].value, theirs[0][0]),
     )
-    path.unlink(), path.parent.rmdir()
+    with tempfile.TemporaryDirectory() as folder:
+        ours, theirs, saved = (Path(folder, name) for name in ("ours", "theirs", "saved.npz"))
+        yield Case(
+            "history.to_csv",
+            partial(history.to_csv, ours),
+            partial(peers.to_csv, theirs, *episodes[:2]),
+            lambda *_: (ours.read_bytes() == theirs.read_bytes(), True),
+            "f-strings, with no fsync",
+        )
+        agent.save(saved)
+        arrays, about = dict(np.load(saved)), "`numpy.load` of the file"
+        yield Case("load", partial(eligo.load, saved), lambda: dict(np.load(saved)), None, about)
+        agent[0].save(saved)
+        for name, ours, held in (
+            ("deepcopy", partial(copy.deepcopy, agent), arrays),
+            ("agent[k]", lambda: agent[0], dict(np.load(saved))),
+        ):
+            yield Case(name, ours, partial(copy.deepcopy, held), None, "A copy of its arrays")
 
 
-def on_a_model(steps):
-    mdp = eligo.FiniteMDP.from_gymnasium("FrozenLake-v1" if steps < 1000 else "Taxi-v4")
-    states, actions = mdp.observation_space.n, mdp.action_space.n
-    pi, system = np.full((states, actions), 1 / actions), np.eye(states) + 1e-3
-    solve = "A dense solve", partial(np.linalg.solve, system, np.ones(states))
-    for name in ("state_values", "action_values", "performance", "occupancy"):
-        yield f"mdp.{name}", partial(getattr(mdp, name), pi, 0.9), *solve
-    yield "mdp.average_reward", partial(mdp.average_reward, pi), *solve
-    for name in ("value_iteration", "policy_iteration"):
-        yield f"mdp.{name}", partial(getattr(mdp, name), 0.9), *solve
-    yield (
+def models(steps):
+    env = gymnasium.make("FrozenLake-v1" if steps == SMALL else "Taxi-v4").unwrapped
+    mdp, (p, r, start) = eligo.FiniteMDP.from_gymnasium(env), peers.toy_text_arrays(env)
+    closed = p + (1 - p.sum(axis=2, keepdims=True)) * np.eye(len(p))[:, None]
+    yield Case(
+        "FiniteMDP",
+        partial(eligo.FiniteMDP, closed, r, start),
+        partial(peers.checked_model, closed, r, start),
+        None,
+        "Copies, checked to be probabilities",
+    )
+    yield Case(
+        "FiniteMDP.from_gymnasium",
+        partial(eligo.FiniteMDP.from_gymnasium, env),
+        partial(peers.toy_text_arrays, env),
+        None,
+        "A loop that fills arrays",
+    )
+    # Taxi has states that no episode is under way in. They are terminal, and so pay nothing.
+    live = mdp.state_values(pi := np.full(r.shape, 1 / r.shape[1]), 0.9) != 0
+    p, r = p * live[:, None, None], r * live[:, None]
+    both, about = [peers.DenseModel(p, r, start), peers.SparseModel(p, r, start)], "NumPy or SciPy"
+    for name, arguments, same in (
+        ("state_values", (pi, 0.9), whole),
+        ("action_values", (pi, 0.9), whole),
+        ("performance", (pi, 0.9), whole),
+        ("occupancy", (pi, 0.9), whole),
+        ("average_reward", (pi,), whole),
+        ("value_iteration", (0.9,), first),
+        ("policy_iteration", (0.9,), first),
+    ):
+        ours, *theirs = (partial(getattr(each, name), *arguments) for each in (mdp, *both))
+        yield Case(f"mdp.{name}", ours, theirs, same, about)
+    yield Case(
         "mdp.fitted_value_iteration, 10 times",
         partial(mdp.fitted_value_iteration, eligo.OneHot(), 0.9, iterations=10),
-        *solve,
+        [partial(each.fitted_value_iteration, np.arange(len(p)), 0.9, 10) for each in both],
+        first,
+        about,
     )
+
+
+def seconds(call):
+    """A slow call is timed just once more, as the check has warmed it up."""
+    once = best_of(1, call)[0]
+    return once if once > 0.05 else seconds_per_call(call, 0.03)
+
+
+def measure(case):
+    """Our seconds, and the ratio to the fastest peer."""
+    others = case.peer if isinstance(case.peer, list) else [case.peer]
+    result = case.ours()
+    for theirs in [peer() for peer in others]:
+        if case.same:
+            np.testing.assert_allclose(*case.same(result, theirs), 1e-4, 1e-4, err_msg=case.name)
+    own = seconds(case.ours)
+    return own, min(map(seconds, others)) / own
+
+
+def shown(seconds, ratio):
+    return f"{figure(seconds * 1e6)} ({ratio:{'.2g' if ratio < 10 else '.0f'}}×)"
 
 
 @one_core()
 def calls(targets, arguments):
-    header("Microseconds, and the ratio", "Small", "Large", "Baseline")
-    for cases in (on_a_batch, on_a_history, on_a_model):
-        for sizes in zip(cases(240), cases(240_000), strict=True):
-            times = [[seconds_per_call(f, 0.03) for f in case[1::2]] for case in sizes]
-            cells = (f"{own * 1e6:,.0f} ({theirs / own:.2g}×)" for own, theirs in times)
-            row(sizes[0][0], *cells, sizes[0][2])
+    header("Microseconds, and the ratio", "Small", "Large", "Peer")
+    ratios = []
+    for cases in (playing, functions, fitting, batches, learners, models):
+        for small, large in zip(cases(SMALL), cases(LARGE), strict=True):
+            cells = measure(small), measure(large)
+            row(small.name, *(shown(*cell) for cell in cells), small.about)
+            ratios.append([ratio for _, ratio in cells])
+    for size, each in zip(("small", "large"), zip(*ratios, strict=True), strict=True):
+        targets.add_cells(f"Other calls on {size} inputs", each, 2, 2)
 
 
 if __name__ == "__main__":
