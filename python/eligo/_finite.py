@@ -97,7 +97,7 @@ class Outcomes:
             return False
         sums = np.append(np.add.reduceat(self.probabilities, self.starts[:-1]), self.first.sum())
         return bool(
-            np.allclose(sums, 1, rtol=0, atol=1e-6)
+            abs(sums - 1).max() <= 1e-6
             and min(self.probabilities.min(), self.first.min(), self.next_states.min()) >= 0
             and self.next_states.max() < len(self.first)
             and np.isfinite(self.rewards).all()

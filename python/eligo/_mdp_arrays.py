@@ -21,8 +21,8 @@ def outcomes(
 ) -> tuple[Outcomes, NDArray[np.bool_]]:
     """The model's outcomes, and its terminal states. Those lead nowhere, and pay nothing."""
     moves = _by_state_and_action("transitions", transitions)
-    states = moves.shape[1]
-    actions = moves.shape[0] // states
+    pairs, states = moves.shape
+    actions = pairs // states
     ends = np.zeros(states, bool) if terminal is None else _checks.real_array("terminal", terminal)
     first = _checks.reals("start", start, 0)
     for name, array in (("start", first), ("terminal", ends)):
@@ -36,29 +36,25 @@ def outcomes(
     if first[ends].any():
         raise ValueError(f"start must not be a terminal state, got state {np.argmax(first * ends)}")
 
-    idle = np.repeat(ends, actions)
-    (idle_rows,) = np.nonzero(idle)
-    loops = sparse.csr_array(
-        (np.ones(len(idle_rows)), (idle_rows, idle_rows // actions)), moves.shape
-    )
-    moves = sparse.diags_array(1.0 * ~idle) @ moves + loops
-    moves.eliminate_zeros()
-    moves.sort_indices()
-    _checks.within("transitions", moves.data, 0, 1 + _TOLERANCE)
-    sums = moves.sum(axis=1)
+    idle, (cells, chances) = ends.repeat(actions), _entries(moves)
+    if ends.any():
+        kept, loops = ~idle[cells // states], np.flatnonzero(idle)
+        cells = np.concatenate([cells[kept], loops * states + loops // actions])
+        order = cells.argsort(kind="stable")
+        cells, chances = cells[order], np.append(chances[kept], np.ones(len(loops)))[order]
+    _checks.within("transitions", chances, 0, 1 + _TOLERANCE)
+    rows, reached = np.divmod(cells, states)
+    starts, sums = rows.searchsorted(np.arange(pairs + 1)), np.zeros(pairs)
+    filled = starts[1:] > starts[:-1]
+    sums[filled] = np.add.reduceat(chances, starts[:-1][filled])
     if abs(sums[worst := int(np.argmax(abs(sums - 1)))] - 1) > _TOLERANCE:
         raise ValueError(
             f"each row of transitions must sum to 1, but that of state {worst // actions} and "
             f"action {worst % actions} sums to {sums[worst]:.9g}"
         )
-    rows, reached = (
-        np.repeat(np.arange(len(sums)), np.diff(moves.indptr)),
-        moves.indices.astype(np.int64),
-    )
     paid = np.where(idle[rows], 0, _rewards(rewards, states, actions, rows, reached))
     _checks.within("rewards", paid, -1e30, 1e30)
-    probabilities = moves.data / sums[rows]
-    starts = moves.indptr.astype(np.int64)
+    probabilities = chances / sums[rows]
     return Outcomes(
         actions, starts, probabilities, reached, paid, ends[reached], first / first.sum()
     ), ends
@@ -72,7 +68,7 @@ def _is_sparse(value: object) -> bool:
 
 
 def _by_state_and_action(name: str, given: Any) -> Any:
-    """A sparse matrix of [S·A, S]."""
+    """As [S·A, S], sparse if it was."""
     if not _is_sparse(given):
         given = _checks.real_array(name, given)
     elif isinstance(given, Sequence):
@@ -86,7 +82,20 @@ def _by_state_and_action(name: str, given: Any) -> Any:
     stacked = len(shape) == 2 and sparse.issparse(given) and shape[1] and shape[0] % shape[1] == 0
     if 0 in shape or not (cube or stacked):
         raise ValueError(f"{name} must be [S, A, S], or a sparse [S·A, S], got shape {shape}")
-    return sparse.csr_array(given.reshape((-1, shape[-1])) if cube else given, dtype=np.float64)
+    given = given.reshape((-1, shape[-1]))
+    return sparse.csr_array(given, dtype=np.float64) if sparse.issparse(given) else given
+
+
+def _entries(matrix: Any) -> tuple[NDArray[np.intp], Floats]:
+    """The flat index of each entry that is not 0, in order, and its value."""
+    if not sparse.issparse(matrix):
+        cells = np.flatnonzero(matrix != 0)
+        return cells, matrix.take(cells).astype(np.float64)
+    matrix = matrix.copy()
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    firsts = matrix.shape[1] * np.arange(matrix.shape[0])
+    return firsts.repeat(np.diff(matrix.indptr)) + matrix.indices, matrix.data
 
 
 def _rewards(

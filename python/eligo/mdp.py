@@ -5,9 +5,10 @@ SciPy is imported where it is used, since it would double the time of `import el
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import gymnasium
 import numpy as np
@@ -23,10 +24,15 @@ from eligo.features import Features
 from eligo.policies import DiscretePolicy, SoftmaxPolicy
 from eligo.values import ValueFunction
 
+if TYPE_CHECKING:
+    from eligo._chain import Model
+
 PolicyLike: TypeAlias = DiscretePolicy | ArrayLike
 Flags: TypeAlias = NDArray[np.bool_]
 
 _HARMLESS = (wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.TimeLimit)
+# Value iteration looks for a settled sweep among so many at once, as looking costs as much as one.
+_SWEEPS_AT_ONCE = 10
 
 
 class Solution(NamedTuple):
@@ -96,11 +102,10 @@ class FiniteMDP(FiniteSource):
             )
         outcomes = Outcomes.of_toy_text(inner)
         outcomes.require_sound(str(env))
-        mdp = object.__new__(cls)
-        mdp._settle(outcomes, np.zeros(len(outcomes.first), bool))
         # A state that an ending enters is terminal, unless an episode can be under way there.
-        under_way = _chain.reached(mdp._moves_under(mdp._uniform()), outcomes.first > 0)
-        entered = np.isin(np.arange(len(under_way)), outcomes.next_states[outcomes.terminated])
+        entered = np.zeros(len(outcomes.first), bool)
+        under_way = _chain.Model(outcomes, entered).all_paths.reached
+        entered[outcomes.next_states[outcomes.terminated]] = True
         mdp = object.__new__(cls)
         mdp._settle(outcomes, entered & ~under_way)
         return mdp
@@ -116,16 +121,18 @@ class FiniteMDP(FiniteSource):
 
     def state_values(self, policy: PolicyLike, gamma: float) -> Floats:
         """v = (I − γP_π)⁻¹·r_π: `[S]`. Terminal states have value 0."""
-        return self._each_run(policy, lambda pi: self._evaluate(pi, gamma, everywhere=True)[0])
+        return self._each_run(policy, lambda pi: self._values(pi, gamma))
 
     def action_values(self, policy: PolicyLike, gamma: float) -> Floats:
         """q = r + γP·v: `[S, A]`."""
-        return self._each_run(policy, lambda pi: self._backup(self.state_values(pi, gamma), gamma))
+        return self._each_run(
+            policy, lambda pi: self._model.backup(self._values(pi, gamma), gamma).T.copy()
+        )
 
     def performance(self, policy: PolicyLike, gamma: float) -> Any:
         """J: the expected discounted return from the start."""
         return self._each_run(
-            policy, lambda pi: float(self.outcomes.first @ self._evaluate(pi, gamma)[0])
+            policy, lambda pi: float(self.outcomes.first @ self._evaluate(pi, gamma)[0]())
         )
 
     def occupancy(self, policy: PolicyLike, gamma: float) -> Floats:
@@ -134,7 +141,7 @@ class FiniteMDP(FiniteSource):
 
     def average_reward(self, policy: PolicyLike) -> Any:
         """The reward per step in the long run. The end of an episode leads back to the start."""
-        return self._each_run(policy, lambda pi: self._long_run(pi)[0])
+        return self._each_run(policy, lambda pi: self._model.long_run(pi)[0])
 
     def gradient(
         self, policy: SoftmaxPolicy, gamma: float | None = None, *, average_reward: bool = False
@@ -154,13 +161,13 @@ class FiniteMDP(FiniteSource):
 
         def scale(pi: Floats) -> Floats:
             if gamma is None:
-                _, values, visits = self._long_run(pi)
+                _, values, visits = self._model.long_run(pi)
             else:
-                values, find_visits = self._evaluate(pi, gamma)
-                visits = find_visits()
-            q = self._backup(values, 1 if gamma is None else gamma)
-            advantages: Floats = q - np.sum(pi * q, axis=1, keepdims=True)
-            return visits[:, None] * pi * advantages
+                find_values, visits = self._evaluate(pi, gamma)
+                values = find_values()
+            q = self._model.backup(values, 1 if gamma is None else gamma).T
+            advantages: Floats = q - np.vecdot(pi, q)[:, None]
+            return visits()[:, None] * pi * advantages
 
         scales = self._each_run(policy, scale)
         states, actions = (
@@ -174,11 +181,18 @@ class FiniteMDP(FiniteSource):
         """Sweeps until no value moves by more than `tolerance` times the largest."""
         gamma, sweeps = _discount(gamma), _checks.integer("sweeps", sweeps)
         tolerance = _checks.real("tolerance", tolerance, 0, 1)
-        # With γ = 1, starting from a policy that ends keeps a cycle of no reward from looking best.
-        values = self.state_values(self._uniform(), 1) if gamma == 1 else np.zeros(self._shape[0])
-        for _ in range(sweeps):
-            values, before = self._backup(values, gamma).max(axis=1), values
-            if np.abs(values - before).max() <= tolerance * np.abs(values).max():
+        rows, backup = np.zeros((_SWEEPS_AT_ONCE + 1, self._shape[0])), self._model.backup
+        if gamma == 1:
+            # Starting from a policy that ends keeps a cycle of no reward from looking best.
+            rows[-1] = self._values(self._uniform(), 1)
+        for done in range(0, sweeps, _SWEEPS_AT_ONCE):
+            rows[0] = rows[-1]
+            rows = rows[: sweeps - done + 1]
+            for before, values in itertools.pairwise(rows):
+                np.maximum.reduce(backup(before, gamma), out=values)
+            settled = abs(rows[1:] - rows[:-1]).max(axis=1) <= tolerance * abs(rows[1:]).max(axis=1)
+            if settled.any():
+                values = rows[1 + settled.argmax()].copy()
                 return Solution(values, self._greedy(values, gamma))
         raise ValueError(
             f"the values have not settled after sweeps={sweeps:,}: with gamma={gamma}, either a "
@@ -187,10 +201,11 @@ class FiniteMDP(FiniteSource):
 
     def policy_iteration(self, gamma: float) -> Solution:
         """Evaluates exactly and improves greedily, from the uniform policy on."""
-        values = self.state_values(self._uniform(), gamma)
+        gamma = _discount(gamma)
+        values = self._values(self._uniform(), gamma)
         while True:
             policy = self._greedy(values, gamma)
-            values, before = self.state_values(policy, gamma), values
+            values, before = self._values(policy, gamma), values
             if (values - before).max() <= 1e-11 * np.abs(values).max():
                 return Solution(values, policy)
 
@@ -218,7 +233,7 @@ class FiniteMDP(FiniteSource):
             return _spread(value(states[:, 0]), ~self._terminal)
 
         def targets() -> Floats:
-            best: Floats = self._backup(values(), gamma).max(axis=1)[states]
+            best: Floats = self._model.backup(values(), gamma).max(axis=0)[states]
             return best
 
         changes, diverged = fitted.iterate(
@@ -228,94 +243,29 @@ class FiniteMDP(FiniteSource):
         return FittedSolution(values(), policy, value.weights, changes, bool(diverged))
 
     @cached_property
-    def _model(self) -> tuple[Any, Floats, Floats]:
-        """The moves that end nothing, [S·A, S]; the expected reward; the chance of an end."""
-        from scipy import sparse
+    def _model(self) -> Model:
+        from eligo import _chain
 
-        model, (states, actions) = self.outcomes, self._shape
-        p = model.probabilities * np.repeat(~self._terminal, np.diff(model.starts[::actions]))
-        moves = sparse.csr_array(
-            (p * ~model.terminated, model.next_states.copy(), model.starts.copy()),
-            (states * actions, states),
-        )
-        moves.sum_duplicates()
-        moves.eliminate_zeros()
-        rewards, ends = (
-            np.add.reduceat(p * x, model.starts[:-1]).reshape(self._shape)
-            for x in (model.rewards, model.terminated)
-        )
-        return moves, rewards, ends + self._terminal[:, None]
+        return _chain.Model(self.outcomes, self._terminal)
 
     def _uniform(self) -> Floats:
         return np.full(self._shape, 1 / self._shape[1])
 
-    def _backup(self, values: Floats, gamma: float) -> Floats:
-        moves, rewards, _ = self._model
-        q: Floats = rewards + gamma * (moves @ values).reshape(self._shape)
-        return q
+    def _evaluate(self, pi: Floats, gamma: float) -> tuple[Callable[[], Floats], ...]:
+        return self._model.evaluate(pi, _discount(gamma))
 
-    def _moves_under(self, pi: Floats) -> Any:
-        from scipy import sparse
-
-        choices = (pi.ravel(), np.arange(pi.size), np.arange(0, pi.size + 1, pi.shape[1]))
-        return sparse.csr_array(choices, (len(pi), pi.size)) @ self._model[0]
-
-    def _evaluate(
-        self, pi: Floats, gamma: float, everywhere: bool = False
-    ) -> tuple[Floats, Callable[[], Floats]]:
-        """v, and a function that gives η. Unless `everywhere`, v may be 0 where η is."""
-        from eligo import _chain
-
-        gamma, moves, first = _discount(gamma), self._moves_under(pi), self.outcomes.first
-        rewards, ends = (np.sum(pi * x, axis=1) for x in self._model[1:])
-        used = np.ones(len(pi), bool)
-        if gamma == 1 and not (ending := _chain.reached(moves.T, ends > 0)).all():
-            used = used if everywhere else _chain.reached(moves, first > 0)
-            if (used & ~ending).any():
-                state = np.argmax(used & ~ending)
-                raise ValueError(
-                    f"with gamma=1 every episode must end, but from state {state} it never does: "
-                    "use a gamma below 1, or average_reward"
-                )
-            moves = moves[used][:, used]
-        system = _chain.discounted(moves, gamma)
-        if gamma == 1:
-            # Rounding errors grow with the length of an episode, and past this swamp the answer.
-            lengths = system.solve(np.ones(moves.shape[0]))
-            if not 0.5 < lengths.min() <= lengths.max() < 1e12:
-                raise ValueError(_chain.TOO_SLOW)
-        values = _spread(system.solve(rewards[used]), used)
-        return values, lambda: _spread(system.solve(first[used], transposed=True), used)
-
-    def _long_run(self, pi: Floats) -> tuple[float, Floats, Floats]:
-        from eligo import _chain
-
-        moves, first = self._moves_under(pi), self.outcomes.first
-        used = _chain.reached(moves, first > 0)
-        rewards, ends = (np.sum(pi * x, axis=1)[used] for x in self._model[1:])
-        rate, values, shares = _chain.long_run(moves[used][:, used], ends, first[used], rewards)
-        return rate, _spread(values, used), _spread(shares, used)
+    def _values(self, pi: Floats, gamma: float) -> Floats:
+        return self._model.evaluate(pi, _discount(gamma), everywhere=True)[0]()
 
     def _greedy(self, values: Floats, gamma: float) -> Floats:
         """With γ = 1, a tie goes to an action that leads toward an end, and not round a cycle."""
-        q = self._backup(values, gamma)
-        choices = q.argmax(axis=1)
+        q = self._model.backup(values, gamma).T
         if gamma == 1:
-            from scipy.sparse import csgraph
-
-            moves, _, ends = self._model
             best = q >= q.max(axis=1, keepdims=True) - 1e-9 * np.abs(q).max()
-            if (last := (best & (ends > 0)).any(axis=1)).any():
-                graph = self._moves_under(1.0 * best).T
-                steps = csgraph.dijkstra(
-                    graph, indices=np.flatnonzero(last), unweighted=True, min_only=True
-                )
-                nearness = (
-                    moves.sign().multiply(1 / (1 + steps)).max(axis=1).toarray().reshape(q.shape)
-                )
-                choices = np.where(best, nearness + 2 * (ends > 0), -1).argmax(axis=1)
+            if (best & (self._model.ends > 0)).any():
+                q = np.where(best, self._model.nearness(best), -1)
         policy = np.zeros(self._shape)
-        policy[np.arange(len(policy)), choices] = 1
+        policy[np.arange(len(policy)), q.argmax(axis=1)] = 1
         return policy
 
     def _each_run(self, policy: PolicyLike, answer: Callable[[Floats], Any]) -> Floats:
@@ -328,19 +278,19 @@ class FiniteMDP(FiniteSource):
         if pi.ndim > 3 or pi.shape[-2:] != self._shape:
             raise ValueError(f"policy must be probabilities of shape {self._shape}, got {pi.shape}")
         pi[..., self._terminal, :] = 1 / self._shape[1]
-        sums = pi.sum(axis=-1, keepdims=True)
-        if (wrong := np.argwhere(abs(sums - 1) > 1e-5)).size:
+        sums = pi.dot(np.ones(self._shape[1]))
+        if np.count_nonzero(wrong := abs(sums - 1) > 1e-5):
             raise ValueError(
-                f"each row of policy must sum to 1, but that of state {wrong[0][-2]} sums to "
-                f"{sums[tuple(wrong[0])]:.9g}"
+                f"each row of policy must sum to 1, but that of state {np.argwhere(wrong)[0, -1]} "
+                f"sums to {sums[wrong][0]:.9g}"
             )
-        pi /= sums
+        pi /= sums[..., None]
         answers: Floats = answer(pi) if pi.ndim == 2 else np.array([answer(each) for each in pi])
         return answers
 
 
 def _discount(gamma: float) -> float:
-    return _checks.real("gamma", gamma, 0, 1)
+    return gamma if type(gamma) is float and 0 <= gamma <= 1 else _checks.real("gamma", gamma, 0, 1)
 
 
 def _spread(numbers: Floats, used: Flags) -> Floats:
