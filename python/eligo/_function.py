@@ -217,8 +217,11 @@ class Function(Stateful):
         dtype = self._home.encoding.dtype
         largest = float(np.finfo(dtype).max) / 4
         given = _checks.within("weights", _checks.real_array("weights", value), -largest, largest)
+        weights = given.astype(dtype)
         try:
-            weights = np.broadcast_to(given.astype(dtype), self._shape)
+            weights = (
+                weights if given.shape == self._shape else np.broadcast_to(weights, self._shape)
+            )
         except ValueError:
             raise ValueError(
                 f"weights must broadcast to {self._shape}, got {given.shape}"

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from eligo._least_squares import LeastSquares
 from eligo.batch import Array, Batch
 from eligo.features import Tiles
 from eligo.network import MLP
@@ -25,7 +25,7 @@ def choose(function: Any, batch: Batch, inputs: tuple[Array, ...]) -> Fit:
         return _by_adam(function, batch)
     if isinstance(function._features, Tiles):
         return _by_tiles(function, batch, inputs)
-    return partial(function.fit, batch)
+    return LeastSquares(function, batch)
 
 
 def _require_scaled(function: Any, batch: Batch) -> None:

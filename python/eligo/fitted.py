@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,33 +74,34 @@ def fitted_q_iteration(
     gammas = _checks.per_run("gamma", gamma, q.runs, 0, 1).reshape((-1, 1, 1) if q.runs else ())
     how: dict[str, Any] = {"mask": batch.next_masks, "per_run": bool(batch.runs)}
     # What follows a termination is never used, and so may be anything.
-    ended = batch.terminated.reshape(
-        batch.terminated.shape + (1,) * (batch.obs.ndim - batch.valid.ndim)
-    )
-    next_obs = np.where(ended, batch.obs, batch.next_obs)
+    next_obs = batch.next_obs.astype(np.result_type(batch.obs, batch.next_obs), order="C")
+    ended = np.flatnonzero(batch.terminated)
+    rows = -1, *batch.obs.shape[batch.valid.ndim :]
+    next_obs.reshape(rows)[ended] = batch.obs.reshape(rows).take(ended, axis=0)
     if batch.next_masks is not None:
         how["mask"] = batch.next_masks | batch.terminated[..., None]
     rewards = np.where(batch.valid, batch.rewards, 0.0)
-    least, most = (
-        sign * _most_return((sign * rewards).max(axis=(-2, -1), keepdims=True), gammas)
-        for sign in (-1, 1)
-    )
+    over: dict[str, Any] = {"axis": (-2, -1), "keepdims": True, "initial": 0}
+    # What steps that each pay the least, or the most, can add up to.
+    extremes = rewards.min(**over), rewards.max(**over)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        least, most = (np.where(reward, reward / (1 - gammas), 0) for reward in extremes)
 
     def targets() -> Array:
         if policy is None:
-            parts = np.split(q(next_obs, **how), np.cumsum(q._actions.counts)[:-1], axis=-1)
-            ahead = np.sum([part.max(axis=-1) for part in parts], axis=0)
+            # NumPy is slow to reduce over a short last axis.
+            values = np.moveaxis(q(next_obs, **how), -1, 0).copy()
+            cuts = itertools.pairwise([0, *itertools.accumulate(q._actions.counts.tolist())])
+            ahead = reduce(np.add, (values[first:last].max(axis=0) for first, last in cuts))
         else:
             ahead = q.under(policy, next_obs, **how)
-        return batch.rewards + gammas * np.where(batch.terminated, 0, ahead.clip(least, most))
+        wanted: Array = ahead.clip(least, most)
+        np.copyto(wanted, 0, where=batch.terminated)
+        wanted *= gammas
+        wanted += batch.rewards
+        return wanted
 
     return iterate(q, batch, targets, iterations)
-
-
-def _most_return(reward: Array, gamma: Array) -> Array:
-    """What steps that each pay at most this reward can add up to."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(reward > 0, reward / (1 - gamma), 0)
 
 
 def iterate(
@@ -111,23 +114,26 @@ def iterate(
     iterations = _checks.integer("iterations", iterations, 1, 10**7)
     inputs = (batch.obs, batch.actions) if isinstance(function, ActionValues) else (batch.obs,)
     fit = _regression.choose(function, batch, inputs)
+    valid = True if batch.valid.all() else batch.valid
 
     def largest(numbers: Array) -> Array:
-        return np.asarray(np.where(batch.valid, abs(numbers), 0).max(axis=(-2, -1), initial=0))
+        return np.asarray(np.maximum.reduce(abs(numbers), (-2, -1), initial=0, where=valid))
 
     values = function(*inputs, per_run=bool(batch.runs))
-    changes: list[Array] = []
-    limit = None
+    changes, limit = np.full((*values.shape[:-2], iterations), np.nan), None
     diverged = np.zeros(values.shape[:-2], bool)
-    while len(changes) < iterations and not diverged.all():
+    for iteration in range(iterations):
         wanted = targets()
-        limit = _RUNAWAY * largest(wanted) if limit is None else limit
-        diverged |= ~(largest(wanted) <= limit)
-        fit(np.where(diverged[..., None, None], values, wanted))
+        size = largest(wanted)
+        limit = _RUNAWAY * size if limit is None else limit
+        diverged |= ~(size <= limit)
+        stopped = np.count_nonzero(diverged)
+        fit(np.where(diverged[..., None, None], values, wanted) if stopped else wanted)
+        if stopped == diverged.size:
+            break
         values, before = function(*inputs, per_run=bool(batch.runs)), values
-        changes.append(np.where(diverged, np.nan, largest(values - before)))
-    if diverged.any():
+        changes[..., iteration] = np.where(diverged, np.nan, largest(values - before))
+    if stopped:
         message = "the fitted values diverged and were stopped: try other features, or other data"
         warnings.warn(message, DivergenceWarning, stacklevel=3)
-    changes += [np.full(diverged.shape, np.nan)] * (iterations - len(changes))
-    return Iterations(np.stack(changes, axis=-1).astype(np.float64), diverged[()])
+    return Iterations(changes, diverged[()])

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from eligo import _checks, _fitting
 from eligo._function import Array, Function, Obs
+from eligo._least_squares import LeastSquares
 from eligo._spaces import Actions
 from eligo.batch import Batch
 from eligo.features import Features
@@ -40,7 +41,7 @@ class _Values(Function):
         elif epochs != 1 or minibatch is not None:
             raise ValueError(f"{epochs=} and {minibatch=} need an optimizer")
         else:
-            report = _fitting.least_squares(self, batch, targets)
+            report = LeastSquares(self, batch)(targets)
         return self._metrics(report, "explained_variance")
 
 
