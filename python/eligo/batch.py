@@ -84,13 +84,14 @@ class Batch:
         def flags(name: str, value: ArrayLike | None, default: bool = False) -> Array:
             if value is None:
                 return np.full(shape, default)
-            return _checks.flags(name, take(name, value, name.endswith("masks"))).astype(bool)
+            return _checks.flags(name, take(name, value, name.endswith("masks"))).astype(
+                bool, copy=False
+            )
 
         starts = _checks.reals("start_steps", start_steps, 0, _checks.MOST_STEPS)
         first_row = (*shape[:-2], 1, shape[-1])
         if starts.ndim and starts.shape != first_row:
             raise ValueError(f"start_steps must have shape {first_row}, got {starts.shape}")
-        starts = np.broadcast_to(starts, first_row)
         vars(self).update(
             obs=take("obs", obs, True),
             actions=take("actions", actions, True),
@@ -102,19 +103,22 @@ class Batch:
             masks=None if masks is None else flags("masks", masks),
             next_masks=None if next_masks is None else flags("next_masks", next_masks),
             valid=flags("valid", valid, True),
-            start_steps=starts.astype(np.int64),
+            start_steps=np.full(first_row, starts, np.int64),
         )
         valid = self.valid
-        used = dict.fromkeys(("rewards", "obs", "actions"), valid)
-        for name, steps in (used | {"next_obs": valid & ~self.terminated}).items():
-            if (given := getattr(self, name)) is not None:
-                _checks.within(name, given if steps.all() else given[steps], -math.inf, math.inf)
-        self.rewards[~valid] = 0
-        for array in (self.obs, self.next_obs, self.actions, self.masks, self.next_masks):
-            if array is not None and valid.any() and not valid.all():
-                array[~valid] = array[np.unravel_index(valid.argmax(), shape)]
-        followed = np.append(valid[..., 1:, :], np.zeros_like(valid[..., :1, :]), axis=-2)
-        cut = starts.any() or (valid & ~(followed | self.terminated | self.truncated)).any()
+        for name in ("rewards", "obs", "actions", "next_obs"):
+            given = getattr(self, name)
+            if given is not None and given.dtype.kind == "f" and not np.isfinite(given).all():
+                used = valid & ~self.terminated if name == "next_obs" else valid
+                _checks.within(name, given[used], -math.inf, math.inf)
+        if not valid.all():
+            self.rewards[~valid] = 0
+            for array in (self.obs, self.next_obs, self.actions, self.masks, self.next_masks):
+                if array is not None and valid.any():
+                    array[~valid] = array[np.unravel_index(valid.argmax(), shape)]
+        unfinished = valid & ~(self.terminated | self.truncated)
+        unfinished[..., :-1, :] &= ~valid[..., 1:, :]
+        cut = np.count_nonzero(starts) or np.count_nonzero(unfinished)
         vars(self)["whole_episodes"] = _checks.switch("whole_episodes", whole_episodes) and not cut
 
     @classmethod

@@ -67,14 +67,13 @@ class Collector:
         if (steps is None) == (episodes is None):
             raise ValueError(f"collect needs either steps or episodes, got {steps=}, {episodes=}")
         policy = self.policy
-        key = _checks.key(self.seed, 4, steps is None)
         runs: core.Collector
         with policy._lock:
             if steps is not None:
                 steps = _checks.integer("steps", steps)
                 require_room(policy, self.num_envs, steps * self.num_envs)
                 runs = self._by_steps = self._by_steps or by_steps(
-                    self._task, self._supply, policy, key, self.num_envs
+                    self._task, self._supply, policy, _checks.key(self.seed, 4, 0), self.num_envs
                 )
                 self._by_steps.resize(steps)
             else:
@@ -82,16 +81,16 @@ class Collector:
                 self._task.require_an_end("collect(episodes=...)")
                 require_room(policy, 1, 2 * episodes)
                 runs = self._by_episodes = self._by_episodes or by_episodes(
-                    self._task, self._supply, policy, key
+                    self._task, self._supply, policy, _checks.key(self.seed, 4, 1)
                 )
                 self._by_episodes.resize(episodes, NO_LIMIT)
             runs.start()
             _chunks.drive(partial(runs.work, _checks.MOST_STEPS, None, None), policy._home.threads)
-            _task.require_ends(np.flatnonzero(runs.endless()).tolist(), policy.runs)
-            if runs.diverged().any():
+            _task.require_ends(runs.endless().nonzero()[0].tolist(), policy.runs)
+            if diverged := runs.diverged().nonzero()[0].tolist():
                 self._by_steps = self._by_episodes = None
                 raise ValueError(
-                    f"the policy of runs {np.flatnonzero(runs.diverged()).tolist()} gives no "
+                    f"the policy of runs {diverged} gives no "
                     "distribution: its weights are too large"
                 )
             batch = take(runs, policy, self.num_envs if steps else 1)

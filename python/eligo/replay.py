@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike
 from eligo import _checks, _fitting, _memory, _stateful
 from eligo._stateful import State, Stateful
 from eligo.batch import Array, Batch
+
+Kinds: TypeAlias = dict[str, tuple[tuple[int, ...], np.dtype[Any]]]
+"""The shape and dtype of one step, by column."""
 
 _KEPT = ("obs", "actions", "rewards", "next_obs", "terminated", "masks", "next_masks")
 
@@ -32,6 +35,8 @@ class ReplayBuffer(Stateful):
         self._numbers = _checks.run_numbers(seed, self.runs)
         self._added, self._draws = np.zeros((2, len(self._numbers)), np.int64)
         self._columns: dict[str, Array] = {}
+        # The latest that the columns were made to hold.
+        self._kinds: Kinds = {}
 
     @property
     def size(self) -> Any:
@@ -47,18 +52,25 @@ class ReplayBuffer(Stateful):
         if batch.next_obs is None:
             raise ValueError("a replay buffer needs the batch's next_obs, and it has none")
         given = {name: a for name in _KEPT if (a := getattr(batch, name)) is not None}
-        self._make_room({name: (a.shape[batch.valid.ndim :], a.dtype) for name, a in given.items()})
-        for run, valid in enumerate(batch.valid if self.runs else batch.valid[None]):
+        axes, capacity = batch.valid.ndim, self.capacity
+        kinds = {name: (array.shape[axes:], array.dtype) for name, array in given.items()}
+        if kinds != self._kinds:
+            self._make_room(kinds)
+        for run, added in enumerate(self._added.tolist()):
+            valid = batch.valid[run] if self.runs else batch.valid
             count = int(np.count_nonzero(valid))
-            kept = min(count, self.capacity)
-            self._added[run] += count
-            start = (self._added[run] - kept) % self.capacity
-            before_the_end = min(kept, self.capacity - start)
+            self._added[run] = added + count
+            kept = min(count, capacity)
+            start = (added + count - kept) % capacity
+            fits = min(kept, capacity - start)
             for name, array in given.items():
-                column, steps = self._columns[name][run], array[run] if self.runs else array
-                steps = steps.reshape(-1, *column.shape[1:]) if valid.all() else steps[valid]
-                column[start : start + kept] = steps[count - kept :][:before_the_end]
-                column[: kept - before_the_end] = steps[count - kept + before_the_end :]
+                column, steps = self._columns[name], array[run] if self.runs else array
+                steps = (
+                    steps[valid] if count < valid.size else steps.reshape(count, *kinds[name][0])
+                )
+                column[run, start : start + fits] = steps[count - kept : count - kept + fits]
+                if fits < kept:
+                    column[run, : kept - fits] = steps[fits - kept :]
 
     def sample(self, steps: int, *, only: ArrayLike = True) -> Batch:
         """That many of each run's steps, drawn with replacement, as a batch with N = 1.
@@ -66,18 +78,23 @@ class ReplayBuffer(Stateful):
         A run that is false in `only`, which is `[R]`, draws nothing and has no valid step. Neither
         has one whose buffer is empty.
         """
-        steps, sizes = _checks.integer("steps", steps), np.reshape(self.size, -1)
-        chosen = _checks.per_run("only", _checks.reals("only", only), self.runs, 0, 1) * sizes > 0
-        if not sizes.any():
+        steps, sizes = _checks.integer("steps", steps), np.minimum(self._added, self.capacity)
+        chosen = sizes > 0
+        if only is not True:
+            chosen &= _checks.per_run("only", _checks.reals("only", only), self.runs, 0, 1) > 0
+        if not sizes[fullest := sizes.argmax()]:
             raise ValueError("the buffer has no steps to sample: add a batch first")
-        each = sum(column[0, 0].nbytes for column in self._columns.values())
+        each = sum(column.nbytes for column in self._columns.values()) / len(sizes) / self.capacity
         _memory.require(len(sizes) * steps * (each + 16), f"a sample of steps={steps:,}")
-        # Padding is a step of a run that has one, so that any function can be applied to it.
-        rows = np.full((len(sizes), steps), sizes.argmax() * self.capacity)
-        for run in np.flatnonzero(chosen):
-            key = (6, int(self._numbers[run]), int(self._draws[run]))
-            rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
-            rows[run] = run * self.capacity + rng.integers(sizes[run], size=steps)
+        rows = np.empty((len(sizes), steps), np.int64)
+        for run, draws in enumerate(self._draws.tolist()):
+            if chosen[run]:
+                key = (6, int(self._numbers[run]), draws)
+                rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
+                rows[run] = rng.integers(start := run * self.capacity, start + sizes[run], steps)
+            else:
+                # Padding is a step of a run that has one, so that any function can take it.
+                rows[run] = fullest * self.capacity
         self._draws += chosen
         rows = rows[..., None] if self.runs else rows.T
         fields: dict[str, Any] = dict.fromkeys(_KEPT) | {
@@ -88,12 +105,12 @@ class ReplayBuffer(Stateful):
             **fields,
             truncated=~fields["terminated"],
             log_probs=None,
-            valid=np.repeat(chosen, steps).reshape(rows.shape),
-            start_steps=np.zeros_like(rows[..., :1, :]),
+            valid=chosen.repeat(steps).reshape(rows.shape),
+            start_steps=np.zeros((*rows.shape[:-2], 1, 1), np.int64),
             whole_episodes=False,
         )
 
-    def _make_room(self, kinds: dict[str, tuple[tuple[int, ...], np.dtype[Any]]]) -> None:
+    def _make_room(self, kinds: Kinds) -> None:
         """Makes the columns, or widens their dtypes if these steps need it."""
         held = {name: column.shape[2:] for name, column in self._columns.items()}
         if held and held != (shapes := {name: shape for name, (shape, _) in kinds.items()}):
@@ -105,6 +122,7 @@ class ReplayBuffer(Stateful):
                 self._columns[name] = np.zeros((len(self._added), self.capacity, *shape), dtype)
             column = self._columns[name]
             self._columns[name] = column.astype(np.promote_types(column.dtype, dtype), copy=False)
+        self._kinds = kinds
 
     def _state_of(self, run: int | None) -> State:
         runs, which = _stateful.chosen(self.runs, run)
