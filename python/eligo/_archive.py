@@ -80,10 +80,15 @@ def _checksums(archive: zipfile.ZipFile) -> NDArray[np.uint32]:
 def _write_member(archive: zipfile.ZipFile, name: str, parts: Sequence[NDArray[Any]]) -> None:
     dtype, size = _MEMBERS[name], sum(part.size for part in parts)
     with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-        header = {"descr": dtype.str, "fortran_order": False, "shape": (size,)}
-        npy.write_array_header_1_0(member, header)
+        member.write(_npy_header(dtype, size))
         for part in parts:
-            member.write(np.ascontiguousarray(part, dtype).reshape(-1).data)
+            member.write(np.ascontiguousarray(part, dtype).ravel().data)
+
+
+def _npy_header(dtype: np.dtype[Any], size: int) -> bytes:
+    """As NumPy writes it."""
+    text = f"{{'descr': '{dtype.str}', 'fortran_order': False, 'shape': ({size},), }}"
+    return b"\x93NUMPY\x01\x00\x76\x00" + text.encode().ljust(0x75) + b"\n"
 
 
 def _read_member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:

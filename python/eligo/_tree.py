@@ -162,6 +162,7 @@ _KINDS: dict[str, _Kind] = {
         *map(_stateful, (eligo.ValueFunction, eligo.ActionValues)),
     )
 }
+_PLAIN = {type(None), bool, int, str}
 _TAGS = {kind.cls: tag for tag, kind in _KINDS.items()}
 # A subclass of any other type may hold more than its base does.
 _FAMILIES = (np.generic, np.dtype, spaces.Space, Task)
@@ -178,15 +179,16 @@ class Packer:
 
     def pack(self, value: Any) -> Any:
         cls = type(value)
-        if value is None or cls in (bool, int, str) or (cls is float and math.isfinite(value)):
+        if cls in _PLAIN or (cls is float and math.isfinite(value)):
             return value
-        if id(value) in self._numbers:
-            if self._numbers[id(value)] is None:
+        numbers, key = self._numbers, id(value)
+        if key in numbers:
+            if numbers[key] is None:
                 raise Unsaveable(f"a {cls.__name__} that holds itself")
-            return ["same", self._numbers[id(value)]]
-        self._numbers[id(value)] = None
+            return ["same", numbers[key]]
+        numbers[key] = None
         node = self._node(value, cls)
-        self._numbers[id(value)] = len(self._finished)
+        numbers[key] = len(self._finished)
         self._finished.append(value)
         return node
 
@@ -204,8 +206,9 @@ class Packer:
                 error.path.append(key)
                 raise
             return node
-        bases = cls.__mro__ if isinstance(value, _FAMILIES) else [cls]
-        if not (tag := next((_TAGS[base] for base in bases if base in _TAGS), None)):
+        if not (tag := _TAGS.get(cls)) and isinstance(value, _FAMILIES):
+            tag = next((_TAGS[base] for base in cls.__mro__ if base in _TAGS), None)
+        if not tag:
             raise Unsaveable(f"a {cls.__name__}")
         return [tag, *map(self.pack, _KINDS[tag].split(value))]
 
