@@ -53,8 +53,8 @@ class Part:
             history = agent.learn(self.steps, progress=False, **(watch if report else {}))
             # Where a surviving run ends, so that a curve is the same with or without one beside it.
             end = self.steps - self.steps % agent._copies
-            curves = history._curves(_scores.POINTS, "steps", end)[1]
-            return _scores.records(history, curves, self.score, end)
+            curves = history._curves(_scores.POINTS, "steps", end)
+            return _scores.records(history, curves, self.score)
 
 
 def keywords(learner: type[Learner]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from eligo import _checks
 from eligo._checks import Floats
 
 if TYPE_CHECKING:
-    from eligo.history import History
+    from eligo.history import Curves, History
 
 Score: TypeAlias = Literal["area", "final"]
 Records: TypeAlias = NDArray[Any]
@@ -36,12 +36,12 @@ def describe(score: Score, unit: str, steps: int) -> str:
     return _WORDS[score].format(unit=unit.lower(), steps=steps)
 
 
-def records(history: History, curves: Floats, score: Score, end: int) -> Records:
-    """A `RECORD` for each run, from its curve over `end` steps."""
-    made = np.empty(len(curves), RECORD)
-    made["score"] = curves[:, _FIRST_POINT[score] :].mean(axis=1)
+def records(history: History, curves: Curves, score: Score) -> Records:
+    """A `RECORD` for each run, from its curve by steps."""
+    made = np.empty(len(curves.values), RECORD)
+    made["score"] = curves.values[:, _FIRST_POINT[score] :].mean(axis=1)
     made["diverged"], made["episodes"] = history.diverged, history.episodes
-    made["stuck"] = history._stuck(end)
+    made["stuck"] = curves.stuck
     return made
 
 
@@ -56,7 +56,8 @@ def or_lowest(values: Floats, missing: NDArray[np.bool_]) -> Floats:
     """Scores `[runs]` or curves `[runs, points]`, with the lowest value of the other runs in
     place of each that is `missing`. If all are, NaN."""
     filled = values.copy()
-    filled[missing] = np.nan if missing.all() else values[~missing].min()
+    if missing.any():
+        filled[missing] = np.nan if missing.all() else values[~missing].min()
     return filled
 
 

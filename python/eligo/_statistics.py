@@ -5,6 +5,7 @@ SciPy is imported where it is used, since it would double the time of `import el
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -35,18 +36,17 @@ def interval(values: Floats, log_weights: Floats | None = None) -> tuple[Floats,
     With few unweighted values, it is at least Student's t interval.
     """
     count = len(values)
-    logs = (
-        np.zeros(count)
-        if log_weights is None
-        else np.maximum(log_weights - log_weights.max(), -700)
-    )
-    weights = np.exp(logs)
+    if log_weights is None and count <= _PLENTY:
+        ends = _ends(_resampled_means(values, seed=0), count)
+        return _at_least_t(ends, values.sum(axis=0) / count, values)
+    weights = np.ones(count)
+    if log_weights is not None:
+        weights = np.exp(np.maximum(log_weights - log_weights.max(), -700))
     if weights.sum() ** 2 / np.sum(weights**2) > _PLENTY:
         mean = weights @ values / weights.sum()
         error = 1.96 * np.sqrt(weights**2 @ (values - mean) ** 2) / weights.sum()
         return mean - error, mean + error
-    ends = _ends(_resampled_means(values, weights, seed=0), count)
-    return _at_least_t(ends, values.mean(axis=0), values) if log_weights is None else ends
+    return _ends(_resampled_means(values, 0, weights), count)
 
 
 def mean(scores: Floats) -> Mean:
@@ -64,10 +64,7 @@ def difference(first: Floats, second: Floats) -> Mean:
     value, fewest = float(first.mean() - second.mean()), min(len(first), len(second))
     if fewest == 1:
         return Mean(value, math.nan, math.nan)
-    ours, theirs = (
-        _resampled_means(scores, np.ones(len(scores)), seed)
-        for seed, scores in enumerate((first, second))
-    )
+    ours, theirs = (_resampled_means(scores, seed) for seed, scores in enumerate((first, second)))
     ends = _at_least_t(_ends(ours - theirs, fewest), value, first, second)
     return Mean(value, *map(float, ends))
 
@@ -113,24 +110,34 @@ def _at_least_t(
     fewest = min(map(len, samples))
     if not 1 < fewest < _FEW:
         return ends
-    terms = [(x - x.mean(axis=0)) / math.sqrt(len(x) * (len(x) - 1)) for x in samples]
+    terms = [(x - x.sum(axis=0) / len(x)) / math.sqrt(len(x) * (len(x) - 1)) for x in samples]
     # Squares could overflow.
     margin = stdtrit(fewest - 1, 0.975) * np.hypot.reduce(np.concatenate(terms), axis=0)
     return np.minimum(ends[0], centre - margin), np.maximum(ends[1], centre + margin)
 
 
-def _resampled_means(values: Floats, weights: Floats, seed: int) -> Floats:
-    drawn = (weights * times for times in _times_drawn(len(values), seed))
-    return np.concatenate([((each @ values).T / each.sum(axis=1)).T for each in drawn])
+def _resampled_means(values: Floats, seed: int, weights: Floats | None = None) -> Floats:
+    count = len(values)
+    drawn = (_kept_times if count * _RESAMPLES <= _DRAWS_AT_ONCE else _times_drawn)(count, seed)
+    if weights is None:
+        return np.concatenate([times @ values for times in drawn]) / count
+    weighted = (weights * times for times in drawn)
+    return np.concatenate([((each @ values).T / each.sum(axis=1)).T for each in weighted])
 
 
-def _times_drawn(count: int, seed: int) -> Iterator[NDArray[np.intp]]:
+@functools.lru_cache(4)
+def _kept_times(count: int, seed: int) -> list[Floats]:
+    """Every sample of one size is resampled alike, and the drawing takes longer than the rest."""
+    return list(_times_drawn(count, seed))
+
+
+def _times_drawn(count: int, seed: int) -> Iterator[Floats]:
     """How often each of `count` values is in each resample, some resamples at a time."""
     rng, most = np.random.default_rng(seed), max(1, _DRAWS_AT_ONCE // count)
     for first in range(0, _RESAMPLES, most):
         rows = min(most, _RESAMPLES - first)
         picks = rng.integers(count, size=(rows, count)) + count * np.arange(rows)[:, None]
-        yield np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
+        yield np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(float)
 
 
 def _ends(means: Floats, count: int) -> tuple[Floats, Floats]:
@@ -139,5 +146,12 @@ def _ends(means: Floats, count: int) -> tuple[Floats, Floats]:
 
     freedom = max(count - 1, 1)
     tail = ndtr(math.sqrt(count / freedom) * stdtrit(freedom, 0.025))
-    low, high = np.quantile(means, [tail, 1 - tail], axis=0)
-    return low, high
+    ordered = np.sort(means, axis=0)
+
+    def quantile(share: float) -> Floats:
+        below = int(place := share * (len(ordered) - 1))
+        first, second = ordered[below], ordered[min(below + 1, len(ordered) - 1)]
+        between: Floats = first + (second - first) * (place - below)
+        return between
+
+    return quantile(tail), quantile(1 - tail)

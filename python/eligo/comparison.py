@@ -67,21 +67,24 @@ class Comparison(Tabulated):
         self._curves: dict[str, Floats] = {}
         records = {}
         for name, history in histories.items():
-            self._middles, self._curves[name] = history._curves(_scores.POINTS, "steps", self.steps)
-            records[name] = _scores.records(history, self._curves[name], score, self.steps)
+            found = history._curves(_scores.POINTS, "steps", self.steps)
+            self._middles, self._curves[name], _ = found
+            records[name] = _scores.records(history, found, score)
             self._unit = history._unit
         self._tasks = list(dict.fromkeys(history._task for history in histories.values()))
         self._stopped = sum(
             np.count_nonzero((history.steps < self.steps) & ~history.diverged)
             for history in histories.values()
         )
-        self._all = np.concatenate(list(records.values()))
+        self._all = np.concatenate(list(records.values()), dtype=_scores.RECORD)
         self.scores = {name: runs["score"].copy() for name, runs in records.items()}
         self.diverged = {name: runs["diverged"].copy() for name, runs in records.items()}
-        cuts = np.cumsum([len(runs) for runs in records.values()])[:-1]
-        counted = dict(zip(records, np.split(_scores.counted(self._all), cuts), strict=True))
-        curves = _scores.or_lowest(np.vstack([*self._curves.values()]), _scores.unscored(self._all))
-        self._curves = dict(zip(records, np.split(curves, cuts), strict=True))
+        cuts = itertools.pairwise([0, *itertools.accumulate(map(len, records.values()))])
+        parts = {name: slice(*cut) for name, cut in zip(records, cuts, strict=True)}
+        scores, unscored = _scores.counted(self._all), _scores.unscored(self._all)
+        curves = _scores.or_lowest(np.concatenate([*self._curves.values()]), unscored)
+        counted = {name: scores[part] for name, part in parts.items()}
+        self._curves = {name: curves[part] for name, part in parts.items()}
         self.means = {name: _statistics.mean(scores) for name, scores in counted.items()}
         self._pairs = list(itertools.combinations(histories, 2))
         self.differences: dict[tuple[str, str], Mean] = {}

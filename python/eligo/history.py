@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import copy
+import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,17 @@ if TYPE_CHECKING:
 
 Axis = Literal["steps", "episodes"]
 _MOST_UPDATES = 100_000
+_NAN = np.float64(np.nan).tobytes()
+
+
+class Curves(NamedTuple):
+    middles: Floats
+    """Of each part."""
+    values: Floats
+    """`[runs, points]`"""
+    stuck: NDArray[np.bool_]
+    """By steps, the runs with over a tenth of theirs in unfinished episodes, which are longer than
+    the finished one that stands for them."""
 
 
 class History:
@@ -101,7 +113,7 @@ class History:
         episode to show, it counts as its last one (with none, as its return so far) or, after it
         has diverged, as its worst.
         """
-        curves = self._curves(points, by)[1]
+        curves = self._curves(points, by).values
         return curves if self._runs else curves[0]
 
     def plot(
@@ -120,15 +132,17 @@ class History:
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Writes a row for each episode in `returns`: run, episode, length, return."""
 
-        def rows() -> Iterator[tuple[object, ...]]:
+        # Most tasks have few different lengths and returns, and a float is slow to format.
+        ending = functools.lru_cache(4096)(",{},{!r}\r\n".format)
+        with self._lock, _atomic.writing(path) as file:
+            file.write(b"run,episode,length,return\r\n")
             for run in range(self._runs or 1):
                 log = self._learner.log(run)
-                pairs = zip(log["lengths"].tolist(), log["returns"].tolist(), strict=True)
-                first = int(log["count"][0]) - len(log["returns"])
-                yield from ((run, episode, *pair) for episode, pair in enumerate(pairs, first))
-
-        with self._lock:
-            _atomic.write_csv(path, ["run", "episode", "length", "return"], rows())
+                count, kept = int(log["count"][0]), len(log["returns"])
+                cells: list[object] = [None] * (2 * kept)
+                cells[::2] = range(count - kept, count)
+                cells[1::2] = map(ending, log["lengths"].tolist(), log["returns"].tolist())
+                file.write((f"{run},%d%s" * kept % tuple(cells)).encode())
 
     def __repr__(self) -> str:
         with self._lock:
@@ -152,16 +166,16 @@ class History:
 
     def _add_metrics(self, made: NDArray[np.bool_], figures: dict[str, Floats]) -> None:
         """Of one update, which the runs in `made` took part in."""
-        missing = np.full(len(made), np.nan)
         for name in figures:
             if name not in self._figures:
-                self._figures[name] = bytearray(np.full(len(self._made), np.nan).data)
+                self._figures[name] = bytearray(_NAN * len(self._made))
         self._made += made.tobytes()
-        extra = max(0, len(self._made) - _MOST_UPDATES * len(made))
-        del self._made[:extra]
         for name, column in self._figures.items():
-            column += figures.get(name, missing).astype(np.float64, copy=False).tobytes()
-            del column[: 8 * extra]
+            column += figures[name].tobytes() if name in figures else _NAN * len(made)
+        if (extra := len(self._made) - _MOST_UPDATES * len(made)) > 0:
+            del self._made[:extra]
+            for column in self._figures.values():
+                del column[: 8 * extra]
 
     def _state_of(self, runs: slice) -> State:
         """What the core does not keep."""
@@ -200,35 +214,22 @@ class History:
     def _end(self, by: Axis) -> int:
         """Where the curves end."""
         if by == "steps":
-            return max(int(np.max(self.steps)), self._steps_due)
-        return int(np.max(self.episodes))
+            return max(int(self.steps.max()), self._steps_due)
+        return int(self.episodes.max())
 
     def _unscored(self) -> NDArray[np.bool_]:
         return np.atleast_1d(
             _scores.unscored({"diverged": self.diverged, "episodes": self.episodes})
         )
 
-    def _stuck(self, end: int) -> NDArray[np.bool_]:
-        """The runs with over a tenth of their first `end` steps in unfinished episodes, which are
-        longer than the finished one that stands for them."""
-        stuck = np.zeros(self._runs or 1, bool)
-        with self._lock:
-            counts = np.minimum(self._learner.steps(), end)
-            for run in np.flatnonzero(~self._learner.diverged()).tolist():
-                log = self._learner.log(run)
-                finished = log["spans"].reshape(-1, 4)[:, 1].sum() + log["lengths"].sum()
-                usual = self._copies * log["lengths"][-1:].sum()
-                stuck[run] = counts[run] - finished > max(end / 10, usual)
-        return stuck & (self._unit == "Return")
-
     def _counted_curves(self, points: int, by: Axis = "steps") -> tuple[Floats, Floats]:
         """As pictures show them: a run with no score counts as the lowest of the others."""
         with self._lock:
-            middles, curves = self._curves(points, by)
+            middles, curves, _ = self._curves(points, by)
             return middles, _scores.or_lowest(curves, self._unscored())
 
-    def _curves(self, points: int, by: Axis, end: int | None = None) -> tuple[Floats, Floats]:
-        """The middle of each part, and [runs, points]. They may be given another `end`."""
+    def _curves(self, points: int, by: Axis, end: int | None = None) -> Curves:
+        """They may be given another `end`."""
         points, runs = _checks.integer("points", points), self._runs or 1
         _checks.choice("by", by, ("steps", "episodes"))
         _memory.require(8 * (runs + 4) * points, f"a curve of points={points:,}")
@@ -240,13 +241,18 @@ class History:
                 raise ValueError(
                     f"there is no curve by {by}, as no run has finished any: learn more first"
                 )
-            edges = np.linspace(0, end, points + 1)
-            curves = np.empty((runs, points))
-            states = zip(counts, learner.returns_so_far(), learner.diverged(), strict=True)
-            for run, (count, so_far, diverged) in enumerate(states):
-                x, area = _areas(learner.log(run), by, count, max(end, count), so_far, diverged)
-                curves[run] = np.diff(np.interp(edges, x, area)) / np.diff(edges)
-        return (edges[:-1] + edges[1:]) / 2, curves
+            edges = np.arange(points + 1) * (end / points)
+            edges[-1] = end
+            areas, stuck = np.empty((runs, points + 1)), np.zeros(runs, bool)
+            states = counts.tolist(), learner.returns_so_far().tolist(), learner.diverged().tolist()
+            for run, (count, so_far, diverged) in enumerate(zip(*states, strict=True)):
+                log = learner.log(run)
+                x, area = _areas(log, by, count, max(end, count), so_far, diverged)
+                areas[run] = np.interp(edges, x, area)
+                if min(count, end) - x[-3] > end / 10 and not diverged and self._unit == "Return":
+                    stuck[run] = min(count, end) - x[-3] > self._copies * log["lengths"][-1:].sum()
+        values = (areas[:, 1:] - areas[:, :-1]) / (edges[1:] - edges[:-1])
+        return Curves((edges[:-1] + edges[1:]) / 2, values, stuck)
 
 
 class _Frozen:
@@ -267,18 +273,20 @@ class _Frozen:
 def _areas(
     log: dict[str, NDArray[Any]], by: Axis, count: int, end: int, so_far: float, diverged: bool
 ) -> tuple[Floats, Floats]:
-    """Points on the integral of one run's return, from 0 to `end`."""
-    returns = log["returns"]
-    episodes, steps, totals, weighted = log["spans"].reshape(-1, 4).T
-    if by == "steps":
-        widths, areas = [steps, log["lengths"]], [weighted, returns * log["lengths"]]
-    else:
-        widths, areas = [episodes, np.ones(len(returns))], [totals, returns]
+    """Points on the integral of one run's return: at 0, after each span of older episodes and each
+    kept episode, at `count` and at `end`."""
+    returns, spans = log["returns"], log["spans"].reshape(-1, 4)
+    kept = slice(1 + len(spans), -2)
+    x, area = np.zeros(kept.start + len(returns) + 2), np.zeros(kept.start + len(returns) + 2)
+    if len(spans):
+        x[1 : kept.start], area[1 : kept.start] = spans.T[[1, 3] if by == "steps" else [0, 2]]
+    x[kept] = log["lengths"] if by == "steps" else 1
+    np.multiply(returns, x[kept], area[kept])
+    np.add.accumulate(x, out=x)
     last, worst = (returns[-1], log["worst"][0]) if len(returns) else (so_far, so_far)
-    rest = np.array([count - sum(map(np.sum, widths)), end - count])
-    widths.append(rest)
-    areas.append(rest * [last, worst if diverged else last])
-    return np.cumsum(np.concatenate([[0], *widths])), np.cumsum(np.concatenate([[0], *areas]))
+    area[-2], area[-1] = (count - x[-3]) * last, (end - count) * (worst if diverged else last)
+    x[-2], x[-1] = count, end
+    return x, np.add.accumulate(area, out=area)
 
 
 def _span(counts: NDArray[np.int64]) -> str:
