@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,6 +37,19 @@ def column(name: str, value: ArrayLike, runs: int | None, most: float = math.inf
     return _checks.per_run(name, value, runs, 0, most).reshape(-1, 1, 1)
 
 
+def _later_epochs(fit: Callable[[int, int], None], epochs: int) -> None:
+    """All but the first, in chunks."""
+    done = 1
+
+    def some(count: int, threads: int) -> bool:
+        nonlocal done
+        first, done = done, min(done + count, epochs)
+        fit(first, done)
+        return done < epochs
+
+    _chunks.drive(some, 1)
+
+
 def step(
     function: Function,
     batch: Batch,
@@ -57,17 +71,15 @@ def step(
     # How many steps whole episodes have is chance, so there a short batch is one minibatch.
     if size > rows and not batch.whole_episodes:
         raise ValueError(f"minibatch must be at most the batch's {rows:,} steps, got {size:,}")
-    fit, done = function._home.encoding.kernels.fit, 0
-
-    def some_epochs(count: int, threads: int) -> bool:
-        nonlocal done
-        first, done = done, min(done + count, epochs)
-        fit(function._applier, state, views, matrix, first, done, epochs, size, ascent)
-        return done < epochs
-
+    fit = function._home.encoding.kernels.fit
     with function._lock:
         state = optimizer._state(function)
-        _chunks.drive(some_epochs, 1)
+        given = function._applier, state, views, matrix
+        fit(*given, 0, 1, epochs, size, ascent)
+        if epochs > 1:
+            _later_epochs(
+                lambda first, last: fit(*given, first, last, epochs, size, ascent), epochs
+            )
         report = function._report = state.report()
     if not function._home.of_learner and report[2].any():
         runs = np.flatnonzero(report[2]).tolist()

@@ -219,35 +219,34 @@ class Batch:
 
     def _views_for(self, function: Function) -> tuple[Array | None, ...]:
         """What the core reads, once the batch is known to suit the function."""
-        axes, actions = self.rewards.ndim, function._actions
-        if axes == 3 and len(self.rewards) != function.runs:
+        actions = function._actions
+        if self.rewards.ndim == 3 and len(self.rewards) != function.runs:
             raise ValueError(
                 f"batch has {self.runs} runs, but {function!r} has runs={function.runs}"
             )
-        checks = [("obs", self.obs, function._home.encoding.observations.shape)]
+        self._require_each("obs", function._home.encoding.observations.shape, function)
         if actions:
-            checks.append(("actions", self.actions, actions.shape))
+            self._require_each("actions", actions.shape, function)
             if self.masks is not None:
-                checks.append(("masks", self.masks, (actions.choices,)))
-        for name, array, each in checks:
-            if array.shape[axes:] != each:
-                raise ValueError(
-                    f"batch.{name} must have shape {self.rewards.shape + each} for {function!r}, "
-                    f"got {array.shape}"
-                )
+                self._require_each("masks", (actions.choices,), function)
         return self._views if actions else (self._views[0], None, None, *self._views[3:])
+
+    def _require_each(self, name: str, each: tuple[int, ...], function: Function) -> None:
+        if (shape := getattr(self, name).shape) != self.rewards.shape + each:
+            raise ValueError(
+                f"batch.{name} must have shape {self.rewards.shape + each} for {function!r}, "
+                f"got {shape}"
+            )
 
     def _per_step(self, name: str, value: ArrayLike, runs: int | None) -> Array:
         """One number, or one for each step, as a matrix. Each run may have its own."""
         array, shape = _checks.real_array(name, value), self.rewards.shape
-        if array.shape not in ((), shape, (runs, *shape[-2:])):
-            raise ValueError(f"{name} must have the batch's shape, {shape}, got {array.shape}")
-        rows = shape[-2] * shape[-1]
-        return (
-            array.reshape(*array.shape[:-2], rows, 1)
-            if array.ndim
-            else np.broadcast_to(array, (rows, 1))
-        )
+        given, rows = array.shape, shape[-2] * shape[-1]
+        if not given:
+            return np.broadcast_to(array, (rows, 1))
+        if given != shape and given != (runs, *shape[-2:]):
+            raise ValueError(f"{name} must have the batch's shape, {shape}, got {given}")
+        return array.reshape(*given[:-2], rows, 1)
 
     def _require_whole_episodes(self) -> None:
         if not self.whole_episodes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar, Literal, Self, TypedDict
 
 import numpy as np
@@ -28,6 +29,8 @@ from eligo.values import ActionValues, ValueFunction
 _NUM_ENVS, _BATCH_SIZE = 16, 4096
 # Monte Carlo gradients are noisier, and need more.
 _BATCH_SIZE_OF_EPISODES = 8192
+# isinstance is slow for an abstract class, and every update asks it of every attribute.
+_is_function = partial(type.__instancecheck__, Function)
 
 
 class Settings(TypedDict, total=False):
@@ -201,10 +204,16 @@ class BatchLearner(Learner):
     def advantages(self, batch: Batch) -> tuple[Array, Array]:
         """The critic's values of the batch's steps, and the advantages that GAE makes of them."""
         _fitting.require_batch(batch)
-        values, ahead = (self.critic(obs, per_run=True) for obs in (batch.obs, batch.next_obs))
-        ends = {"terminated": batch.terminated, "truncated": batch.truncated}
+        values = self.critic(batch.obs, per_run=True)
         return values, gae(
-            batch.rewards, values, ahead, gamma=self.gamma, lam=self.lam, axis=-2, **ends
+            batch.rewards,
+            values,
+            self.critic(batch.next_obs, per_run=True),
+            gamma=self.gamma,
+            lam=self.lam,
+            terminated=batch.terminated,
+            truncated=batch.truncated,
+            axis=-2,
         )
 
     def make_action_values(self) -> ActionValues:
@@ -308,8 +317,8 @@ class BatchLearner(Learner):
             self.actor: ("actor_loss", "entropy"),
             self.critic: ("critic_loss", "explained_variance"),
         }
-        for function in vars(self).values():
-            if isinstance(function, Function) and (report := function._report) is not None:
+        for function in filter(_is_function, vars(self).values()):
+            if (report := function._report) is not None:
                 function._report = None
                 metrics.update(zip(names.get(function, ()), report, strict=False))  # type: ignore[call-overload]
                 for run in report[2].nonzero()[0].tolist():
@@ -323,7 +332,7 @@ class BatchLearner(Learner):
                     f"update's metric {name!r} must be a number per run, got {np.shape(value)}"
                 )
             metrics[name] = np.broadcast_to(values, self._runs or 1)
-        self.history._add_metrics(batch.valid[..., 0, 0].reshape(-1).copy(), metrics)
+        self.history._add_metrics(batch.valid[..., 0, 0].ravel(), metrics)
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
         if (run := memo.get("run")) is not None and self._runs:
