@@ -11,7 +11,7 @@ import numpy as np
 from eligo import _checks, _chunks, _memory, _task
 from eligo._simd import core
 from eligo._task import EnvLike, Supply, Task
-from eligo.batch import READ, Batch
+from eligo.batch import Batch
 from eligo.policies import Policy
 
 NO_LIMIT = 2**63
@@ -144,23 +144,20 @@ def take(runs: core.Collector, policy: Policy, num_envs: int) -> Batch | None:
         actions = actions.astype(np.int64)
         if space.first is not None:
             actions += space.first
-    flat = {
-        "obs": encoding.decode(obs),
-        "actions": actions,
-        "rewards": rewards,
-        "next_obs": encoding.decode(next_obs),
-        "terminated": terminated,
-        "truncated": truncated,
-        "log_probs": log_probs,
-        "masks": masks,
-        "next_masks": next_masks,
-        "valid": valid,
-    }
-    each = dict.fromkeys(("obs", "next_obs"), encoding.observations.shape)
-    each |= {"actions": space.shape, "masks": (space.choices,), "next_masks": (space.choices,)}
+    obs, next_obs = encoding.decode(obs), encoding.decode(next_obs)
+    obs_shape = shape + encoding.observations.shape
     return Batch._trusted(
-        **{k: None if v is None else v.reshape(shape + each.get(k, ())) for k, v in flat.items()},
+        obs=obs.reshape(obs_shape),
+        actions=actions.reshape(shape + space.shape),
+        rewards=rewards.reshape(shape),
+        next_obs=next_obs.reshape(obs_shape),
+        terminated=terminated.reshape(shape),
+        truncated=truncated.reshape(shape),
+        log_probs=log_probs.reshape(shape),
+        masks=None if masks is None else masks.reshape(*shape, space.choices),
+        next_masks=None if next_masks is None else next_masks.reshape(*shape, space.choices),
+        valid=valid.reshape(shape),
         start_steps=starts if policy.runs else starts[0],
         whole_episodes=whole,
-        _views=tuple(map(flat.get, READ)),
+        _views=(obs, actions, masks, rewards, terminated, truncated, log_probs, valid),
     )
