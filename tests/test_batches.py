@@ -152,6 +152,18 @@ def test_fit_without_an_optimiser_is_least_squares(features):
     assert np.allclose(value.weights[1], 0.5 + change, rtol=1e-6, atol=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "gap"), [("float32", 1), ("float32", 1e-3), ("float64", 1e-7), ("float64", 0)]
+)
+def test_least_squares_stays_exact_as_two_features_draw_together(dtype, gap):
+    a, b, targets = np.random.default_rng(0).normal(size=(3, 5000))
+    obs, zeros = np.column_stack([a, a + gap * b]).astype(dtype), np.zeros((5000, 1))
+    value = eligo.ValueFunction(Box(-9, 9, (2,), dtype), eligo.Identity(), dtype=dtype)
+    value.fit(eligo.Batch(obs[:, None], zeros, zeros), targets[:, None])
+    expected = np.linalg.lstsq(value.features(obs).astype(float), targets)[0]
+    assert value.weights == pytest.approx(expected, rel=1e-6)
+
+
 @pytest.mark.parametrize("optimizer", [None, eligo.SGD(2)])
 def test_action_values_fit_the_actions_that_were_taken(optimizer):
     q = eligo.ActionValues(Discrete(2), Discrete(2))

@@ -57,6 +57,15 @@ def with_core(name, path, field, change):
     _archive.write(path, header, packer.arrays)
 
 
+@pytest.mark.parametrize("size", [0, 3, 2**20 + 1])
+def test_a_member_has_the_bytes_that_numpy_writes(size, path):
+    array, expected = np.arange(size, dtype=np.float32), io.BytesIO()
+    np.save(expected, array)
+    _archive.write(path, None, {"float32": [array]})
+    with zipfile.ZipFile(path) as archive:
+        assert archive.read("float32.npy") == expected.getvalue()
+
+
 def test_numpy_opens_a_file_without_pickle(path):
     saved("ppo", path)
     with np.load(path, allow_pickle=False) as file:

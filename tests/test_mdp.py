@@ -2,6 +2,7 @@ import eligo
 import gymnasium
 import numpy as np
 import pytest
+from eligo import _chain, _linear
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
@@ -43,6 +44,51 @@ def test_the_gradient_matches_finite_differences(seed, gamma, terminal, basis):
             policy.weights = nudged
             scores.append(mdp.performance(policy, gamma) if gamma else mdp.average_reward(policy))
         assert gradient[index] == pytest.approx((scores[0] - scores[1]) / 2e-6, abs=1e-6)
+
+
+@pytest.mark.parametrize("env_id", ["FrozenLake8x8-v1", "eligo/AccessControl-v0"])
+def test_bands_and_dense_products_agree_with_sparse_ones(env_id, monkeypatch):
+    def answers():
+        mdp = eligo.FiniteMDP.from_gymnasium(env_id)
+        policy = random_policy(mdp)
+        found = [mdp.action_values(policy, 0.9), mdp.occupancy(policy, 0.9)]
+        found += [mdp.average_reward(policy), mdp.gradient(policy, average_reward=True)]
+        return mdp._model._pattern.banded, np.concatenate([np.ravel(x) for x in found])
+
+    banded, expected = answers()
+    monkeypatch.setattr(_linear, "_WIDEST_BAND", 0)
+    monkeypatch.setattr(_chain, "_MOST_CELLS_DENSE", 0)
+    still_banded, found = answers()
+    assert (banded, still_banded) == (True, False)
+    assert found == pytest.approx(expected, abs=1e-11)
+
+
+@pytest.mark.parametrize("chance", [0.1, 1e-14, 1e-20])
+def test_the_average_reward_is_exact_however_long_an_episode_is(chance):
+    """A ring of 400 states, of which the first pays 1 and the last may end the episode."""
+    p = np.roll(np.eye(401), 1, axis=1)
+    p[399, [0, 400]] = 1 - chance, chance
+    first = np.eye(401)[0]
+    mdp = eligo.FiniteMDP(p[:, None], first[:, None], first, first[::-1])
+    assert mdp.average_reward(np.ones((401, 1))) == pytest.approx(1 / 400, rel=1e-10)
+
+
+def test_value_iteration_stops_at_the_first_sweep_that_settles():
+    """Sweep n moves the value by 2^(1 − n), to 2 − 2^(1 − n)."""
+    mdp = eligo.FiniteMDP([[[1]]], [[1]], [1])
+    for n in (1, 9, 10, 11, 23):
+        tolerance = 1.01 / (2**n - 1) if n > 1 else 1
+        for sweeps in (n, 100):
+            solution = mdp.value_iteration(0.5, tolerance=tolerance, sweeps=sweeps)
+            assert solution.values == [2 - 2 ** (1 - n)]
+    with pytest.raises(ValueError, match="not settled"):
+        mdp.value_iteration(0.5, tolerance=tolerance, sweeps=22)
+
+
+def test_a_model_in_which_every_step_ends_has_its_rewards_as_values():
+    mdp = eligo.FiniteMDP([[[0, 1]] * 2] * 2, [[0.5, 2], [0, 0]], [1, 0], [False, True])
+    assert mdp.state_values([[0.5, 0.5]] * 2, 0.9).tolist() == [1.25, 0]
+    assert mdp.policy_iteration(1).values.tolist() == [2, 0]
 
 
 def test_every_form_of_the_arrays_gives_the_same_model():

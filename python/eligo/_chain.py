@@ -80,7 +80,7 @@ class Model:
                 "the policy can settle in several sets of states that it never leaves, so it has "
                 "no single average reward"
             )
-        pi, durations = pi * paths.reached[:, None], 1.0 * paths.reached
+        pi, durations = pi * paths.reached[:, None], paths.reached.astype(float)
         if not (paths.closed_sets or self._bordered.banded):
             with contextlib.suppress(ValueError):
                 return self._by_episodes(pi, durations)
@@ -95,7 +95,7 @@ class Model:
 
     def nearness(self, allowed: Flags) -> Floats:
         """`[S, A]`: greater for an action from which `allowed` ones can end the episode sooner."""
-        steps = _steps(self.paths(1.0 * allowed).graph.T, (allowed & (self.ends > 0)).any(axis=1))
+        steps = self.paths(allowed.astype(float)).steps_left
         nearness = np.zeros(allowed.size)
         np.maximum.at(nearness, self.pairs, 1 / (1 + steps[self.targets]))
         return nearness.reshape(allowed.shape) + 2 * (self.ends > 0)
@@ -160,9 +160,14 @@ class Paths:
         return np.isfinite(_steps(self.graph, self._first))
 
     @cached_property
+    def steps_left(self) -> Floats:
+        """The fewest from each state before one that can end the episode."""
+        return _steps(self.graph.T, self._last)
+
+    @cached_property
     def ending(self) -> Flags:
         """The states from which it can end."""
-        return np.isfinite(_steps(self.graph.T, self._last))
+        return np.isfinite(self.steps_left)
 
     @cached_property
     def closed_sets(self) -> int:

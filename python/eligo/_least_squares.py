@@ -116,7 +116,7 @@ class _Direct:
     def _invert(self, gram: Floats) -> Floats | None:
         """None if float64's rounding, times the condition number, would show in the weights."""
         try:
-            inverse = np.linalg.inv(gram)
+            inverse: Array = np.linalg.inv(gram)
         except np.linalg.LinAlgError:
             return None
         condition = math.sqrt(np.vdot(gram, gram) * np.vdot(inverse, inverse))
@@ -126,7 +126,9 @@ class _Direct:
         triangle: Any = np.empty((0, self._size + 1))
         for block in self._blocks(errors):
             triangle = np.linalg.qr(np.vstack([triangle, np.column_stack(block)]), "r")
-        return np.linalg.lstsq(triangle[:, :-1], triangle[:, -1], max(self._precision, 1e-13))[0]
+        cutoff = max(self._precision, 1e-13)
+        change: Array = np.linalg.lstsq(triangle[:, :-1], triangle[:, -1], cutoff)[0]
+        return change
 
     def _blocks(self, errors: Floats) -> Iterator[tuple[Floats, Floats]]:
         for first in range(0, len(errors), _STEPS_AT_ONCE):

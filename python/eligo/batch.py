@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Array = NDArray[Any]
 # In the order of the core's `BatchView`.
-READ = ("obs", "actions", "masks", "rewards", "terminated", "truncated", "log_probs", "valid")
+_READ = ("obs", "actions", "masks", "rewards", "terminated", "truncated", "log_probs", "valid")
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -214,7 +214,7 @@ class Batch:
     @cached_property
     def _views(self) -> tuple[Array | None, ...]:
         return tuple(
-            None if (a := getattr(self, name)) is None else self._matrix(a) for name in READ
+            None if (a := getattr(self, name)) is None else self._matrix(a) for name in _READ
         )
 
     def _views_for(self, function: Function) -> tuple[Array | None, ...]:

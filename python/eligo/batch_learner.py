@@ -320,7 +320,7 @@ class BatchLearner(Learner):
         for function in filter(_is_function, vars(self).values()):
             if (report := function._report) is not None:
                 function._report = None
-                metrics.update(zip(names.get(function, ()), report, strict=False))  # type: ignore[call-overload]
+                metrics.update(zip(names.get(function, ()), report, strict=False))
                 for run in report[2].nonzero()[0].tolist():
                     self._core.stop(run)
         for name, value in (own or {}).items():
