@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Array = NDArray[Any]
 # In the order of the core's `BatchView`.
-READ = ("obs", "actions", "masks", "rewards", "terminated", "truncated", "log_probs", "valid")
+_READ = ("obs", "actions", "masks", "rewards", "terminated", "truncated", "log_probs", "valid")
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -84,13 +84,14 @@ class Batch:
         def flags(name: str, value: ArrayLike | None, default: bool = False) -> Array:
             if value is None:
                 return np.full(shape, default)
-            return _checks.flags(name, take(name, value, name.endswith("masks"))).astype(bool)
+            return _checks.flags(name, take(name, value, name.endswith("masks"))).astype(
+                bool, copy=False
+            )
 
         starts = _checks.reals("start_steps", start_steps, 0, _checks.MOST_STEPS)
         first_row = (*shape[:-2], 1, shape[-1])
         if starts.ndim and starts.shape != first_row:
             raise ValueError(f"start_steps must have shape {first_row}, got {starts.shape}")
-        starts = np.broadcast_to(starts, first_row)
         vars(self).update(
             obs=take("obs", obs, True),
             actions=take("actions", actions, True),
@@ -102,19 +103,22 @@ class Batch:
             masks=None if masks is None else flags("masks", masks),
             next_masks=None if next_masks is None else flags("next_masks", next_masks),
             valid=flags("valid", valid, True),
-            start_steps=starts.astype(np.int64),
+            start_steps=np.full(first_row, starts, np.int64),
         )
         valid = self.valid
-        used = dict.fromkeys(("rewards", "obs", "actions"), valid)
-        for name, steps in (used | {"next_obs": valid & ~self.terminated}).items():
-            if (given := getattr(self, name)) is not None:
-                _checks.within(name, given if steps.all() else given[steps], -math.inf, math.inf)
-        self.rewards[~valid] = 0
-        for array in (self.obs, self.next_obs, self.actions, self.masks, self.next_masks):
-            if array is not None and valid.any() and not valid.all():
-                array[~valid] = array[np.unravel_index(valid.argmax(), shape)]
-        followed = np.append(valid[..., 1:, :], np.zeros_like(valid[..., :1, :]), axis=-2)
-        cut = starts.any() or (valid & ~(followed | self.terminated | self.truncated)).any()
+        for name in ("rewards", "obs", "actions", "next_obs"):
+            given = getattr(self, name)
+            if given is not None and given.dtype.kind == "f" and not np.isfinite(given).all():
+                used = valid & ~self.terminated if name == "next_obs" else valid
+                _checks.within(name, given[used], -math.inf, math.inf)
+        if not valid.all():
+            self.rewards[~valid] = 0
+            for array in (self.obs, self.next_obs, self.actions, self.masks, self.next_masks):
+                if array is not None and valid.any():
+                    array[~valid] = array[np.unravel_index(valid.argmax(), shape)]
+        unfinished = valid & ~(self.terminated | self.truncated)
+        unfinished[..., :-1, :] &= ~valid[..., 1:, :]
+        cut = np.count_nonzero(starts) or np.count_nonzero(unfinished)
         vars(self)["whole_episodes"] = _checks.switch("whole_episodes", whole_episodes) and not cut
 
     @classmethod
@@ -210,40 +214,39 @@ class Batch:
     @cached_property
     def _views(self) -> tuple[Array | None, ...]:
         return tuple(
-            None if (a := getattr(self, name)) is None else self._matrix(a) for name in READ
+            None if (a := getattr(self, name)) is None else self._matrix(a) for name in _READ
         )
 
     def _views_for(self, function: Function) -> tuple[Array | None, ...]:
         """What the core reads, once the batch is known to suit the function."""
-        axes, actions = self.rewards.ndim, function._actions
-        if axes == 3 and len(self.rewards) != function.runs:
+        actions = function._actions
+        if self.rewards.ndim == 3 and len(self.rewards) != function.runs:
             raise ValueError(
                 f"batch has {self.runs} runs, but {function!r} has runs={function.runs}"
             )
-        checks = [("obs", self.obs, function._home.encoding.observations.shape)]
+        self._require_each("obs", function._home.encoding.observations.shape, function)
         if actions:
-            checks.append(("actions", self.actions, actions.shape))
+            self._require_each("actions", actions.shape, function)
             if self.masks is not None:
-                checks.append(("masks", self.masks, (actions.choices,)))
-        for name, array, each in checks:
-            if array.shape[axes:] != each:
-                raise ValueError(
-                    f"batch.{name} must have shape {self.rewards.shape + each} for {function!r}, "
-                    f"got {array.shape}"
-                )
+                self._require_each("masks", (actions.choices,), function)
         return self._views if actions else (self._views[0], None, None, *self._views[3:])
+
+    def _require_each(self, name: str, each: tuple[int, ...], function: Function) -> None:
+        if (shape := getattr(self, name).shape) != self.rewards.shape + each:
+            raise ValueError(
+                f"batch.{name} must have shape {self.rewards.shape + each} for {function!r}, "
+                f"got {shape}"
+            )
 
     def _per_step(self, name: str, value: ArrayLike, runs: int | None) -> Array:
         """One number, or one for each step, as a matrix. Each run may have its own."""
         array, shape = _checks.real_array(name, value), self.rewards.shape
-        if array.shape not in ((), shape, (runs, *shape[-2:])):
-            raise ValueError(f"{name} must have the batch's shape, {shape}, got {array.shape}")
-        rows = shape[-2] * shape[-1]
-        return (
-            array.reshape(*array.shape[:-2], rows, 1)
-            if array.ndim
-            else np.broadcast_to(array, (rows, 1))
-        )
+        given, rows = array.shape, shape[-2] * shape[-1]
+        if not given:
+            return np.broadcast_to(array, (rows, 1))
+        if given != shape and given != (runs, *shape[-2:]):
+            raise ValueError(f"{name} must have the batch's shape, {shape}, got {given}")
+        return array.reshape(*given[:-2], rows, 1)
 
     def _require_whole_episodes(self) -> None:
         if not self.whole_episodes:

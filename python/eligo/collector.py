@@ -11,7 +11,7 @@ import numpy as np
 from eligo import _checks, _chunks, _memory, _task
 from eligo._simd import core
 from eligo._task import EnvLike, Supply, Task
-from eligo.batch import READ, Batch
+from eligo.batch import Batch
 from eligo.policies import Policy
 
 NO_LIMIT = 2**63
@@ -67,14 +67,13 @@ class Collector:
         if (steps is None) == (episodes is None):
             raise ValueError(f"collect needs either steps or episodes, got {steps=}, {episodes=}")
         policy = self.policy
-        key = _checks.key(self.seed, 4, steps is None)
         runs: core.Collector
         with policy._lock:
             if steps is not None:
                 steps = _checks.integer("steps", steps)
                 require_room(policy, self.num_envs, steps * self.num_envs)
                 runs = self._by_steps = self._by_steps or by_steps(
-                    self._task, self._supply, policy, key, self.num_envs
+                    self._task, self._supply, policy, _checks.key(self.seed, 4, 0), self.num_envs
                 )
                 self._by_steps.resize(steps)
             else:
@@ -82,16 +81,16 @@ class Collector:
                 self._task.require_an_end("collect(episodes=...)")
                 require_room(policy, 1, 2 * episodes)
                 runs = self._by_episodes = self._by_episodes or by_episodes(
-                    self._task, self._supply, policy, key
+                    self._task, self._supply, policy, _checks.key(self.seed, 4, 1)
                 )
                 self._by_episodes.resize(episodes, NO_LIMIT)
             runs.start()
             _chunks.drive(partial(runs.work, _checks.MOST_STEPS, None, None), policy._home.threads)
-            _task.require_ends(np.flatnonzero(runs.endless()).tolist(), policy.runs)
-            if runs.diverged().any():
+            _task.require_ends(runs.endless().nonzero()[0].tolist(), policy.runs)
+            if diverged := runs.diverged().nonzero()[0].tolist():
                 self._by_steps = self._by_episodes = None
                 raise ValueError(
-                    f"the policy of runs {np.flatnonzero(runs.diverged()).tolist()} gives no "
+                    f"the policy of runs {diverged} gives no "
                     "distribution: its weights are too large"
                 )
             batch = take(runs, policy, self.num_envs if steps else 1)
@@ -145,23 +144,20 @@ def take(runs: core.Collector, policy: Policy, num_envs: int) -> Batch | None:
         actions = actions.astype(np.int64)
         if space.first is not None:
             actions += space.first
-    flat = {
-        "obs": encoding.decode(obs),
-        "actions": actions,
-        "rewards": rewards,
-        "next_obs": encoding.decode(next_obs),
-        "terminated": terminated,
-        "truncated": truncated,
-        "log_probs": log_probs,
-        "masks": masks,
-        "next_masks": next_masks,
-        "valid": valid,
-    }
-    each = dict.fromkeys(("obs", "next_obs"), encoding.observations.shape)
-    each |= {"actions": space.shape, "masks": (space.choices,), "next_masks": (space.choices,)}
+    obs, next_obs = encoding.decode(obs), encoding.decode(next_obs)
+    obs_shape = shape + encoding.observations.shape
     return Batch._trusted(
-        **{k: None if v is None else v.reshape(shape + each.get(k, ())) for k, v in flat.items()},
+        obs=obs.reshape(obs_shape),
+        actions=actions.reshape(shape + space.shape),
+        rewards=rewards.reshape(shape),
+        next_obs=next_obs.reshape(obs_shape),
+        terminated=terminated.reshape(shape),
+        truncated=truncated.reshape(shape),
+        log_probs=log_probs.reshape(shape),
+        masks=None if masks is None else masks.reshape(*shape, space.choices),
+        next_masks=None if next_masks is None else next_masks.reshape(*shape, space.choices),
+        valid=valid.reshape(shape),
         start_steps=starts if policy.runs else starts[0],
         whole_episodes=whole,
-        _views=tuple(map(flat.get, READ)),
+        _views=(obs, actions, masks, rewards, terminated, truncated, log_probs, valid),
     )
