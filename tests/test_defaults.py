@@ -162,14 +162,16 @@ def test_values_beyond_the_found_range_can_be_told_apart():
         (eligo.QProp, "CartPole-v1", 60_000, {}),
         (eligo.QProp, "Pendulum-v1", 250_000, {}),
         (eligo.DQN, "CartPole-v1", 150_000, {}),
-        (eligo.DQN, "Acrobot-v1", 200_000, {}),
+        (eligo.DQN, "Acrobot-v1", 400_000, {}),
         (eligo.Sarsa, "MountainCar-v0", 500_000, {}),
-        (eligo.ActorCritic, "CartPole-v1", 200_000, {"features": eligo.MLP(64, 64)}),
+        (eligo.ActorCritic, "CartPole-v1", 500_000, {"features": eligo.MLP(64, 64)}),
         (eligo.ActorCritic, "Taxi-v4", 1_000_000, {"masked": True}),
     ],
 )
 def test_the_median_run_reaches_the_threshold(learner, env_id, steps, settings):
-    agent = learner(env_id, runs=4, seed=0, **settings)
+    # Rounding differs between instruction sets, so the steps are those by which nearly every seed
+    # has arrived, and not just these.
+    agent = learner(env_id, runs=7, seed=0, **settings)
     agent.learn(steps)
     assert np.median(agent.evaluate(500).mean(axis=1)) >= THRESHOLDS.get(env_id, 7.5)
 

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <vector>
-
 #include "models/model.hpp"
+#include "models/recent.hpp"
 #include "simd/shuffle.hpp"
 
 namespace eligo {
@@ -17,13 +16,12 @@ namespace eligo {
 template <class T, bool traced, size_t G>
 class SparseModel final : public Model<T> {
   using V = Lanes<T>;
-  using Age = std::uint8_t;
   static constexpr size_t parts = traced ? 2 : 1, N = G * parts;
   typedef T Cell __attribute__((vector_size(N * sizeof(T)), aligned(sizeof(T)), may_alias));
 
   static constexpr int fold_bits = 8;
   /// A trace that has been through this many folds since it last grew is below rounding error.
-  static constexpr Age lifetime = 1 + ceil_div(std::numeric_limits<T>::digits, fold_bits);
+  static constexpr std::uint8_t lifetime = 1 + ceil_div(std::numeric_limits<T>::digits, fold_bits);
 
  public:
   SparseModel(std::shared_ptr<const Basis<T>> of, ModelShape how, size_t runs)
@@ -34,8 +32,7 @@ class SparseModel final : public Model<T> {
         table_size_((ceil_div(size_ * groups_ * N * sizeof(T), cache_line) | 1) * cache_line /
                     sizeof(T)),
         tables_(runs * table_size_),
-        folds_left_(traced ? runs * size_ : 0),
-        touched_(traced ? runs * (size_ + 1) : 0) {}
+        recent_(size_, traced ? runs : 0, lifetime) {}
 
   /// A cell at a time, of which the compiler makes vector code. Rows left out get 0 times another.
   void add_to_weights(size_t run, size_t first, size_t count, const T* change) override {
@@ -62,16 +59,7 @@ class SparseModel final : public Model<T> {
 
   void transfer(const Transfer& state) override {
     Model<T>::transfer(state);
-    if constexpr (traced) {
-      const size_t run = state.lane();
-      Age* folds_left = &folds_left_[run * size_];
-      state.array("folds_left", folds_left, size_);
-      if (!state.loading()) return;
-      touched_count_[run] = 0;
-      for (std::uint32_t i = 0; i < size_; ++i) {
-        if (folds_left[i]) touched_[run * (size_ + 1) + touched_count_[run]++] = i;
-      }
-    }
+    if constexpr (traced) recent_.transfer(state);
   }
 
  private:
@@ -123,6 +111,7 @@ class SparseModel final : public Model<T> {
       const auto due = which & (this->trace_scale_ < T(1) / (1 << fold_bits));
       if (any(due)) fold(due);
       per_scale /= this->trace_scale_;
+      recent_.count(std::popcount(lanes) * this->basis->shape.extent);
     }
     with_groups([&](auto groups) {
       for (size_t group = 0; group < groups; ++group) {
@@ -137,7 +126,7 @@ class SparseModel final : public Model<T> {
           }
         });
         change = interleave(change);
-        if (traced && group == 0) {
+        if (traced && group == 0 && recent_.listing()) {
           step<true>(groups, group, cells(scalars(change.data())), lanes);
         } else {
           step<false>(groups, group, cells(scalars(change.data())), lanes);
@@ -150,27 +139,24 @@ class SparseModel final : public Model<T> {
   /// Adds each run's change to the cells that were active, and adds up those that are active now.
   template <bool listing>
   void step(auto groups, size_t group, const Cell* changes, Bits lanes) {
-    const size_t active = this->basis->shape.extent, size = size_;
-    Cell* sums = cells(scalars(&this->work_.partial[group * N]));
+    const size_t active = this->basis->shape.extent, apart = table_size_ / N;
+    const Word<T>*before = this->previous_.active(0), *now = this->work_.features.active(0);
+    const size_t stride = this->previous_.active(1) - before;
+    Cell *sums = cells(scalars(&this->work_.partial[group * N])),
+         *first = cells(tables_.data()) + group;
     for_each_lane(lanes, [&](size_t run) {
-      Cell* table = cells(&tables_[run * table_size_]) + group;
+      Cell* table = first + run * apart;
       const Cell change = changes[run];
-      const Word<T>* features = this->previous_.active(run);
-      Age* folds_left = listing ? &folds_left_[run * size] : nullptr;
-      std::uint32_t* touched = listing ? &touched_[run * (size + 1)] : nullptr;
-      size_t count = touched_count_[run];
-#pragma GCC unroll 4
-      for (size_t j = 0; j < active; ++j) {
-        const size_t i = features[j];
-        table[i * groups] += change;
-        if constexpr (listing) {
-          touched[count] = static_cast<std::uint32_t>(i);
-          count += folds_left[i] == 0;
-          folds_left[i] = lifetime;
-        }
-      }
-      touched_count_[run] = count;
-      add_up(table, groups, this->work_.features.active(run), active, sums[run]);
+      recent_.template renew<listing>(run, [&](auto renew) {
+        const auto add = [&](size_t i) {
+          table[i * groups] += change;
+          if constexpr (traced) renew(i);
+        };
+        const Word<T>*feature = before + run * stride, *end = feature + active;
+        for (; end - feature >= 8; feature += 8) unrolled<8>([&](auto j) { add(feature[j]); });
+        for (; feature != end; ++feature) add(*feature);
+      });
+      add_up(table, groups, now + run * stride, active, sums[run]);
     });
   }
 
@@ -221,35 +207,18 @@ class SparseModel final : public Model<T> {
   }
 
   void fold(auto groups, size_t group, size_t run, const Cell& factors, const Cell& decays) {
-    const bool last = group + 1 == groups;
-    const size_t count = touched_count_[run];
-    Age* folds_left = &folds_left_[run * size_];
-    std::uint32_t* touched = &touched_[run * (size_ + 1)];
     Cell* table = cells(&tables_[run * table_size_]) + group;
     Cell bases{};
     unrolled<G>([&](auto g) { bases[g()] = 1; });
     const Cell pay = factors, keep[2] = {bases, decays};
-    const auto settle = [&](size_t i, const Cell& kept) {
+    const auto settle = [&](size_t i, bool kept) {
       Cell &cell = table[i * groups], swapped;
       [&]<size_t... n>(std::index_sequence<n...>) {
         swapped = __builtin_shufflevector(cell, cell, (n + G) % N...);
       }(std::make_index_sequence<N>{});
-      cell = cell * kept + swapped * pay;
+      cell = cell * keep[kept] + swapped * pay;
     };
-    size_t kept = 0;
-    if (at(this->trace_scale_, run) == 0) {
-      for (size_t j = 0; j < count; ++j) folds_left[touched[j]] = 0, settle(touched[j], bases);
-    } else {
-      for (size_t j = 0; j < count; ++j) {
-        const size_t i = touched[j];
-        const Age left = Age(folds_left[i] - 1);
-        settle(i, keep[left != 0]);
-        if (!last) continue;
-        folds_left[i] = left, touched[kept] = static_cast<std::uint32_t>(i);
-        kept += left != 0;
-      }
-    }
-    if (last) touched_count_[run] = kept;
+    recent_.fold(run, at(this->trace_scale_, run) == 0, group + 1 == groups, settle);
   }
 
   /// Calls f with the number of cells per feature: a constant where it is 1, as it mostly is.
@@ -260,9 +229,7 @@ class SparseModel final : public Model<T> {
 
   const size_t size_, groups_, table_size_;
   mutable Buffer<T> tables_;
-  Buffer<Age> folds_left_;         ///< Not 0 for exactly the features that are listed.
-  Buffer<std::uint32_t> touched_;  ///< Each run's list of the features that have a trace.
-  std::array<size_t, width<T>> touched_count_{};
+  Recent<T> recent_;
 };
 
 }  // namespace eligo

@@ -40,20 +40,18 @@ class EpisodeLog {
   }
 
   void transfer(const Transfer& state) {
-    std::vector<double> returns;
-    std::vector<int64_t> lengths;
-    returns.reserve(latest_.size()), lengths.reserve(latest_.size());
-    for (const Episode& episode : latest_) {
-      returns.push_back(double{episode.total});
-      lengths.push_back(static_cast<int64_t>(episode.length));
-    }
-    state.sequence("returns", returns);
-    state.sequence("lengths", lengths);
+    const auto returns = state.stored<double>("returns", latest_.size());
+    const auto lengths = state.stored<int64_t>("lengths", latest_.size());
     state.sequence("spans", spans_);
     state.number("span_episodes", span_episodes_);
     state.count("count", count_);
     state.number("worst", worst_);
-    if (!state.loading()) return;
+    if (!state.loading()) {
+      for (size_t i = 0; const Episode& episode : latest_) {
+        returns[i] = episode.total, lengths[i++] = episode.length;
+      }
+      return;
+    }
     const auto possible = [](int64_t length) {
       return length > 0 && length <= Transfer::most_count;
     };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <variant>
@@ -87,6 +88,14 @@ class Transfer {
     array(name, values.data(), size);
   }
 
+  /// A sequence as it is stored, for a stage that keeps it in another form: room for `size`
+  /// numbers to be saved, or those to be loaded.
+  template <class Stored>
+  std::span<Stored> stored(const std::string& name, size_t size) const {
+    count(name + ".size", size);
+    return {loading() ? take<Stored>(name, size) : extend<Stored>(name, size, 1), size};
+  }
+
   template <class U>
   void number(const std::string& name, U& value) const {
     array(name, &value, 1);
@@ -137,9 +146,9 @@ class Transfer {
   }
 
   template <class Stored>
-  [[gnu::noinline]] const Stored* take(const std::string& name, size_t count) const {
+  [[gnu::noinline]] Stored* take(const std::string& name, size_t count) const {
     State::Field& from = field(name);
-    const auto* all = std::get_if<std::vector<Stored>>(&from.numbers);
+    auto* all = std::get_if<std::vector<Stored>>(&from.numbers);
     require(all && count <= from.left(), name);
     return all->data() + std::exchange(from.taken, from.taken + count);
   }

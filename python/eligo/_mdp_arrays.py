@@ -83,7 +83,11 @@ def _by_state_and_action(name: str, given: Any) -> Any:
     if 0 in shape or not (cube or stacked):
         raise ValueError(f"{name} must be [S, A, S], or a sparse [S·A, S], got shape {shape}")
     given = given.reshape((-1, shape[-1]))
-    return sparse.csr_array(given, dtype=np.float64) if sparse.issparse(given) else given
+    if not sparse.issparse(given):
+        return given
+    given = sparse.csr_array(given)
+    _checks.real_array(name, given.data)
+    return given.astype(np.float64, copy=False)
 
 
 def _entries(matrix: Any) -> tuple[NDArray[np.intp], Floats]:

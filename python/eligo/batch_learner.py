@@ -204,6 +204,10 @@ class BatchLearner(Learner):
     def advantages(self, batch: Batch) -> tuple[Array, Array]:
         """The critic's values of the batch's steps, and the advantages that GAE makes of them."""
         _fitting.require_batch(batch)
+        if self.critic is None:
+            raise ValueError(
+                "advantages need a critic, but this learner was made with critic=False"
+            )
         values = self.critic(batch.obs, per_run=True)
         return values, gae(
             batch.rewards,

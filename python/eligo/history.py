@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import functools
 import os
-import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from eligo import _atomic, _checks, _drawing, _memory, _scores, _stateful
+from eligo import _atomic, _checks, _drawing, _locks, _memory, _scores, _stateful
 from eligo._checks import Floats
 from eligo._simd import core
 from eligo._stateful import State
@@ -162,7 +161,7 @@ class History:
             return copy.deepcopy(plain) | {"_learner": _Frozen(self._learner)}
 
     def __setstate__(self, state: State) -> None:
-        vars(self).update(state, _lock=threading.RLock())
+        vars(self).update(state, _lock=_locks.Lock())
 
     def _add_metrics(self, made: NDArray[np.bool_], figures: dict[str, Floats]) -> None:
         """Of one update, which the runs in `made` took part in."""

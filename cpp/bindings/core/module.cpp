@@ -8,6 +8,8 @@ py::array real_array(const char* name, py::handle given) {
   auto array = py::isinstance<py::array>(given) ? py::reinterpret_borrow<py::array>(given)
                                                 : py::array::ensure(given);
   if (array && std::string_view("fiub").find(array.dtype().kind()) != std::string_view::npos) {
+    // A long double may not fit in float64.
+    if (array.itemsize() > 8) py::module_::import("eligo._checks").attr("real_array")(name, array);
     return array;
   }
   const auto show = py::module_::import("reprlib").attr("repr");
