@@ -3,6 +3,8 @@
 Each function prepares a learner, and returns two callables: one trains it, and one scores it.
 """
 
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 
@@ -94,14 +96,11 @@ def sb3_dqn(steps):
 
 
 def rltools_ppo(steps):
-    """On Gymnasium's own Pendulum, since the package takes only continuous actions."""
+    """On its own C++ Pendulum, since the package takes only continuous actions."""
     from rltools import PPO
 
-    def make():
-        return gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), -1, 1)
-
     state = PPO(
-        make,
+        {"path": Path(__file__).with_name("rltools_pendulum").resolve()},
         enable_evaluation=False,
         GAMMA=0.9,
         ACTION_ENTROPY_COEFFICIENT=0.0,
@@ -117,7 +116,7 @@ def rltools_ppo(steps):
             pass
 
     def score():
-        env, total = make(), 0
+        env, total = gymnasium.wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), -1, 1), 0
         for episode in range(20):
             obs, _ = env.reset(seed=episode)
             for _ in range(200):
@@ -125,4 +124,4 @@ def rltools_ppo(steps):
                 total += reward / 20
         return total
 
-    return train, score, make
+    return train, score

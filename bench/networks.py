@@ -47,7 +47,7 @@ def our_ppo(size, minibatch, runs, steps, envs=peers.ENVS, env="CartPole-v1", **
 
 def timed(learner, steps, repeats=1):
     """Steps per second, and a table's cell."""
-    train, score = learner[:2]
+    train, score = learner
     speed = steps / best_of(repeats, train)[0]
     return speed, f"{speed:,.0f} ({score():.0f})"
 
@@ -95,13 +95,12 @@ def rejax(targets, arguments):
 @one_core()
 def rltools(targets, arguments):
     steps = 50 * peers.BATCH
-    learner = peers.rltools_ppo(steps)
-    peer, theirs = timed(learner, steps)
+    peer, theirs = max(timed(peers.rltools_ppo(steps), steps) for _ in range(3))
     settings = {"features": eligo.MLP(64, 64, activation="relu"), "gamma": 0.9}
     settings |= {"actor_lr": 1e-3, "critic_lr": 1e-3}
-    own, cell = timed(our_ppo(64, 64, None, steps, env=learner[2], **settings), steps)
+    own, cell = timed(our_ppo(64, 64, None, steps, env="Pendulum-v1", **settings), steps, 3)
     header("PPO, 64 × 64", "eligo", "RLtools", "Ratio")
-    row("Pendulum, in Python", cell, theirs, f"{own / peer:.1f}×")
+    row("Pendulum", cell, theirs, f"{own / peer:.1f}×")
     targets.add("PPO against RLtools", own / peer, 2)
 
 

@@ -200,6 +200,7 @@ LONGEST = np.finfo(np.longdouble).max
         *[("Batch.from_rows", each) for each in ("obs", "actions", "rewards", "next_obs")],
         *[("FiniteMDP", each) for each in ("transitions", "rewards", "start")],
         ("Batch", "log_probs"),
+        ("SoftmaxPolicy.probs", "obs"),
         ("SoftmaxPolicy.ascend", "advantages"),
         ("ValueFunction.fit", "targets"),
         ("ValueFunction.weights", "value"),

@@ -283,3 +283,8 @@ def test_a_network_critic_gets_four_epochs_also_where_it_is_a_subclasss_default(
 
     assert Deep("CartPole-v1").critic_epochs == 4
     assert Deep("CartPole-v1", critic_features=eligo.Identity()).critic_epochs == 1
+
+
+def test_advantages_without_a_critic_are_refused():
+    with pytest.raises(ValueError, match="need a critic"):
+        eligo.PPO("CartPole-v1", critic=False, batch_steps=16).learn(1000)

@@ -169,6 +169,36 @@ def test_threads_and_strides_change_no_bits(basis):
     assert all(map(np.array_equal, *results))
 
 
+@pytest.mark.parametrize("runs", [None, 3])
+@pytest.mark.parametrize(("space", "basis"), BASES[-2:] + PER_ACTION[:1])
+def test_many_rows_of_few_states_give_what_each_gives_alone(space, basis, runs):
+    policy, obs = randomised(eligo.SoftmaxPolicy(space, SIX, basis, runs=runs), space, 300)
+    for read in (policy.probs, policy.entropy):
+        alone = np.concatenate([read(obs[i : i + 1]) for i in range(300)], axis=1 if runs else 0)
+        assert np.array_equal(read(obs), alone)
+    obs[290] = space.start + space.n
+    with pytest.raises(ValueError, match=rf"obs.* got {obs[290]}"):
+        policy.probs(obs)
+
+
+def test_a_state_with_no_distribution_matters_only_among_the_rows():
+    policy = eligo.SoftmaxPolicy(Discrete(3), Discrete(2), eligo.Table([[0.0], [0], [1e18]]))
+    policy.weights = [[1e30], [-1e30]]
+    assert np.all(policy.probs([0, 1] * 50) == 0.5)
+    with pytest.raises(ValueError, match="finite"):
+        policy.probs([0, 2] * 50)
+
+
+@pytest.mark.parametrize("count", [1, 17, 250, 1000, 1100, 5000])
+def test_a_sparse_gradient_is_the_weighted_sum_of_its_features(count):
+    value, obs = randomised(eligo.ValueFunction(BOX, eligo.Tiles(3, 2)), BOX, count)
+    weights = np.random.default_rng(count).normal(size=count)
+    for _ in range(2):
+        assert value.gradient(obs, weights) == pytest.approx(
+            weights @ value.features(obs), abs=1e-3
+        )
+
+
 def test_a_long_float32_sum_stays_accurate():
     value = eligo.ValueFunction(BOX, eligo.Identity())
     sums = value.gradient(np.full((3_000_000, 3), 0.1, np.float32), 0.1)

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+from copy import deepcopy
 
 import eligo
 import gymnasium
@@ -114,6 +115,18 @@ def test_a_copy_of_a_run_goes_on_as_that_run_does(learner, env, settings):
     agent.learn(663)
     assert bits(copy) == bits(agent[18])
     assert np.array_equal(copy.evaluate(4), agent.evaluate(4)[18])
+
+
+@pytest.mark.parametrize("learner", [eligo.ActorCritic, eligo.Sarsa, eligo.QLearning])
+@pytest.mark.parametrize("env", ["MountainCar-v0", "Taxi-v4"])
+def test_scanning_for_the_tiles_with_traces_gives_the_bits_of_listing_them(learner, env):
+    # A learner begins with a list, and gives it up for a small table only after many steps.
+    whole = trained(learner, env, {"lam": 0.8}, 20_000, runs=2)[1]
+    fresh = trained(learner, env, {"lam": 0.8}, 200, runs=2)[1]
+    for _ in range(99):
+        fresh = deepcopy(fresh)
+        fresh.learn(200)
+    assert bits(fresh) == bits(whole)
 
 
 @cases

@@ -156,10 +156,10 @@ class alignas(cache_line) Model {
       transfer_rows(state, [apart](size_t i) { return i * apart; });
     } else {
       // All rows are laid out alike, and `find` is slow.
-      std::vector<size_t> places(row_size());
       const T* first = find(0, 0, 0).base;
-      for (size_t i = 0; i < places.size(); ++i) places[i] = find(0, 0, i).base - first;
-      transfer_rows(state, [&](size_t i) { return places[i]; });
+      while (places_.size() < row_size())
+        places_.push_back(find(0, 0, places_.size()).base - first);
+      transfer_rows(state, [places = places_.data()](size_t i) { return places[i]; });
     }
     if (!shape.traced) return;
     state.lanes("owed", owed_.data(), shape.outputs);
@@ -210,6 +210,8 @@ class alignas(cache_line) Model {
   const V* outputs(const Workspace<T>& work) const {
     return (shape.traced ? work.outputs : work.products).data();
   }
+
+  std::vector<size_t> places_;  ///< Of a row's entries, once `transfer` has needed them.
 };
 
 }  // namespace eligo

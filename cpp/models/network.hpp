@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cmath>
-#include <numeric>
 #include <vector>
 
 #include "features/basis.hpp"
@@ -152,22 +151,31 @@ class Network {
 
   /// Gram and Schmidt's process on normal vectors. LAPACK's bits could depend on its threads.
   static std::vector<double> orthonormal(size_t count, size_t length, Key key) {
-    std::vector<double> all(count * length);
+    using Wide = Lanes<double>;
+    const size_t vectors = ceil_div(length, width<double>);
     const auto uniform = [&](size_t n) { return double(((key / n).value >> 11) + 1) * 0x1p-53; };
-    const auto dot = [&](double* a, double* b) {
-      return std::transform_reduce(a, a + length, b, 0.0);
+    const auto dot = [&](const Wide* a, const Wide* b) {
+      Wide sum(0);
+      for (size_t v = 0; v < vectors; ++v) sum = fma(a[v], b[v], sum);
+      return reduce_add(sum);
     };
-    for (size_t n = 0; n < all.size(); ++n) {
-      all[n] =
-          std::sqrt(-2 * std::log(uniform(2 * n))) * std::cos(2 * pi<double> * uniform(2 * n + 1));
-    }
-    for (double* row = all.data(); row != all.data() + all.size(); row += length) {
-      for (double* earlier = all.data(); earlier != row; earlier += length) {
-        const double along = dot(row, earlier);
-        for (size_t i = 0; i < length; ++i) row[i] -= along * earlier[i];
+    Buffer<Wide> rows(count * vectors), turns(vectors);
+    std::vector<double> all(count * length);
+    for (size_t r = 0; r < count; ++r) {
+      Wide* row = &rows[r * vectors];
+      row[vectors - 1] = Wide(1);  // The padding comes to 0.
+      for (size_t i = 0, n = 2 * r * length; i < length; ++i, n += 2) {
+        scalars(row)[i] = uniform(n), scalars(turns.data())[i] = uniform(n + 1);
+      }
+      for (size_t v = 0; v < vectors; ++v)
+        row[v] = sqrt(-2.0 * log(row[v])) * sincospi(2.0 * turns[v]).cos;
+      for (const Wide* earlier = rows.data(); earlier != row; earlier += vectors) {
+        const Wide along(dot(row, earlier));
+        for (size_t v = 0; v < vectors; ++v) row[v] = fnma(along, earlier[v], row[v]);
       }
       const double norm = std::sqrt(dot(row, row));
-      for (size_t i = 0; i < length; ++i) row[i] /= norm;
+      for (size_t v = 0; v < vectors; ++v) row[v] /= norm;
+      std::copy_n(scalars(row), length, &all[r * length]);
     }
     return all;
   }
