@@ -185,7 +185,7 @@ def test_a_state_with_no_distribution_matters_only_among_the_rows():
     policy = eligo.SoftmaxPolicy(Discrete(3), Discrete(2), eligo.Table([[0.0], [0], [1e18]]))
     policy.weights = [[1e30], [-1e30]]
     assert np.all(policy.probs([0, 1] * 50) == 0.5)
-    with pytest.raises(ValueError, match="finite"):
+    with pytest.raises(ValueError, match="no distribution"):
         policy.probs([0, 2] * 50)
 
 
