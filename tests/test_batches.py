@@ -206,3 +206,16 @@ def test_a_wrong_argument_is_named_and_changes_nothing(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(policy, batch, advantages)
     assert np.array_equal(policy.weights, before)
+
+
+@pytest.mark.parametrize("spare", [0, 2, 1100])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("units", [(1e6, 0.1), (1e-9, 1e-9), (1e12, 1e-12)])
+def test_least_squares_does_not_depend_on_the_units_of_the_inputs(units, dtype, spare):
+    plain = np.random.default_rng(0).uniform(0, 1, (600, 1, 2))
+    obs = np.concatenate([plain * units, np.zeros((600, 1, spare))], axis=-1)
+    targets = plain @ [3, -10] + 1
+    space = gymnasium.spaces.Box(-np.inf, np.inf, obs.shape[-1:], np.float64)
+    value = eligo.ValueFunction(space, eligo.Identity(), dtype=dtype)
+    value.fit(eligo.Batch(obs, np.zeros((600, 1), int), targets), targets)
+    assert value(obs) == pytest.approx(targets, abs=2e-3)

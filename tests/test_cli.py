@@ -264,3 +264,9 @@ def test_an_id_that_is_not_registered_names_the_option_to_give(capsys, monkeypat
         eligo.ActorCritic(spec.id).save("a")
     assert main(["evaluate", "a"]) == 2
     assert "--env MODULE:ID" in capsys.readouterr().err
+
+
+def test_a_task_with_no_end_is_refused_before_it_is_trained(capsys, tmp_path):
+    assert main(["train", "eligo/AccessControl-v0", "--steps", "100", "--save", "a.npz"]) != 0
+    assert "--average-reward" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())

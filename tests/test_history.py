@@ -88,3 +88,16 @@ def test_a_pickle_or_a_copy_is_frozen(twin, runs):
     agent.learn(500)
     frozen.returns[0] *= 0
     assert seen(frozen) == seen(twin(frozen)) == expected
+
+
+@pytest.mark.parametrize("by", ["steps", "episodes"])
+def test_a_huge_early_return_does_not_swamp_the_rest_of_a_curve(by):
+    env = Script(1, [(0, -1e30), "terminated"], *[[(0, -2.5), "terminated"]] * 99)
+    curve = eligo.ActorCritic(env, actor_lr=0, critic_lr=0).learn(100).curve(7, by)
+    assert curve[1:] == pytest.approx(np.full(6, -2.5))
+
+
+@pytest.mark.parametrize(("reward", "counted"), [(-1, -99), (1, 2)])
+def test_a_stuck_episode_counts_as_no_more_than_its_return_so_far(reward, counted):
+    env = Script(1, [(0, 2), "terminated"], [(0, reward)] * 500 + ["terminated"])
+    assert eligo.ActorCritic(env).learn(100).curve(4)[1:] == pytest.approx([counted] * 3)

@@ -1,5 +1,6 @@
 """The members that every learner has."""
 
+import copy
 import itertools
 
 import eligo
@@ -195,3 +196,25 @@ def test_repr_says_what_was_chosen():
         "ActorCritic('MountainCar-v0', features=Tiles(16, 8), gamma=0.99, lam=0.9, "
         "actor_lr=Schedule(1, 0, 9), runs=2, seed=1)"
     )
+
+
+@pytest.mark.parametrize(
+    ("learner", "name"),
+    [
+        (eligo.ActorCritic, "gamma"),
+        (eligo.Sarsa, "epsilon"),
+        (eligo.DQN, "lr"),
+        (eligo.PPO, "actor_lr"),
+    ],
+)
+def test_assigning_a_setting_that_would_be_ignored_is_refused(learner, name):
+    agent = learner("CartPole-v1")
+    with pytest.raises(AttributeError, match=f"{name} is fixed"):
+        setattr(agent, name, 0.1)
+    agent.remark = "mine"
+    assert copy.deepcopy(agent).remark == "mine"
+
+
+def test_a_vector_environment_is_refused_with_what_would_work():
+    with pytest.raises(TypeError, match=r"not a VectorEnv.*num_envs="):
+        eligo.PPO(eligo.make_vec("CartPole-v1", 2))

@@ -249,3 +249,30 @@ def test_a_reward_without_end_is_an_error(method):
     mdp = eligo.FiniteMDP([np.eye(2)] * 2, [[1, 0], [0, 0]], [1, 0], [False, True])
     with pytest.raises(ValueError, match="gamma=1"):
         getattr(mdp, method)(1)
+
+
+@pytest.mark.parametrize("method", ["value_iteration", "policy_iteration"])
+@pytest.mark.parametrize("gamma", [0.9, 1])
+@pytest.mark.parametrize("penalty", [-1e6, -1e12, -1e30])
+@pytest.mark.parametrize("seed", range(4))
+def test_huge_penalties_that_can_be_avoided_change_no_optimum(method, gamma, penalty, seed):
+    rng = np.random.default_rng(seed)
+    # Action 2 is forbidden, and leads to the last state, from which no way out is cheap.
+    moves, rewards = np.zeros((13, 3, 13)), np.full((13, 3), penalty)
+    moves[:12, :2, :12] = rng.dirichlet(np.full(12, 0.2), (12, 2))
+    moves[:12, 2, 12] = moves[12, :, 0] = 1
+    rewards[:12, :2] = rng.normal(size=(12, 2)) - 1
+    start, terminal = np.eye(13)[1], np.arange(13) == 0
+    plain = eligo.FiniteMDP(moves[:12, :2, :12], rewards[:12, :2], start[:12], terminal[:12])
+    expected = plain.policy_iteration(gamma)
+    values, policy = getattr(eligo.FiniteMDP(moves, rewards, start, terminal), method)(gamma)
+    assert values[:12] == pytest.approx(expected.values, rel=1e-8, abs=1e-8)
+    assert np.array_equal(policy[1:12, :2], expected.policy[1:])
+
+
+@pytest.mark.parametrize("method", ["value_iteration", "policy_iteration"])
+def test_a_lock_that_random_actions_practically_never_open_is_solved(method):
+    moves = np.zeros((45, 2, 45))
+    moves[:, 0, 0], moves[:, 1] = 1, np.eye(45, k=1)
+    mdp = eligo.FiniteMDP(moves, -np.ones((45, 2)), np.eye(45)[0], np.arange(45) == 44)
+    assert getattr(mdp, method)(1).values == pytest.approx(np.arange(-44, 1))

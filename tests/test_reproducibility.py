@@ -31,6 +31,8 @@ CASES = [
     (eligo.ActorCritic, "Pendulum-v1", {"n_step": 70, "features": eligo.Identity()}),
     (eligo.ActorCritic, "eligo/AccessControl-v0", {"average_reward": True}),
     (eligo.ActorCritic, "FrozenLake-v1", {"average_reward": True, "n_step": 3}),
+    (eligo.ActorCritic, "FrozenLake-v1", {"n_step": 3, "actor_lr": 0.5, "entropy": 0.1}),
+    (eligo.ActorCritic, "CartPole-v1", {"n_step": 3, "features": eligo.Aggregate(3)}),
     (eligo.AllActions, "CartPole-v1", {}),
     (eligo.AllActions, "Taxi-v4", {"entropy": 0.01}),
     (eligo.BatchReinforce, "CartPole-v1", {"batch_episodes": 7}),
@@ -86,7 +88,7 @@ def trained(learner, env, settings, *cuts, **more):
 
 @cases
 def test_a_run_does_not_depend_on_the_other_runs_or_the_threads(learner, env, settings):
-    many = trained(learner, env, settings, 3000, runs=37, threads=1)
+    many = trained(learner, env, settings, 3000, runs=32, threads=1)  # every lane is in use
     assert bits(trained(learner, env, settings, 3000)) == bits(many[0])
     assert bits(many[0]) != bits(many[1])
     for runs, threads in ((2, 1), (5, 2), (19, 3)):

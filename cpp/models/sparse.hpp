@@ -88,6 +88,8 @@ class SparseModel final : public Model<T> {
               all[j] = std::bit_cast<V>(join<sizeof(V), j * width<T> / N>(
                   [&](size_t lane) { return first[lane * apart + features[lane] * groups]; }));
             });
+            // A later call for fewer lanes finds the others' sums there.
+            unrolled<N>([&](auto j) { work.partial[group * N + j] = all[j]; });
             spread(all, work, group);
             continue;
           }

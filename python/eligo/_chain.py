@@ -8,15 +8,13 @@ from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse import csgraph
 
 from eligo import _linear
 from eligo._checks import Floats
-from eligo._finite import Outcomes
+from eligo._finite import Flags, Outcomes
 
-Flags: TypeAlias = NDArray[np.bool_]
 LongRun: TypeAlias = tuple[float, Floats, Callable[[], Floats]]
 """The reward per step, differential values, and a function that gives the stationary shares."""
 
@@ -94,11 +92,14 @@ class Model:
         return float(solution[-1]), solution[:-1], shares
 
     def nearness(self, allowed: Flags) -> Floats:
-        """`[S, A]`: greater for an action from which `allowed` ones can end the episode sooner."""
+        """`[S, A]`: the chance that an action ends the episode, or leads to a state from which
+        `allowed` ones can end it sooner."""
         steps = self.paths(allowed.astype(float)).steps_left
-        nearness = np.zeros(allowed.size)
-        np.maximum.at(nearness, self.pairs, 1 / (1 + steps[self.targets]))
-        return nearness.reshape(allowed.shape) + 2 * (self.ends > 0)
+        nearer = self.chances * (steps[self.targets] < steps[self.sources])
+        chances: Floats = (
+            np.bincount(self.pairs, nearer, allowed.size).reshape(allowed.shape) + self.ends
+        )
+        return chances
 
     def moves(self, pi: Floats) -> Floats:
         """The chance of each move under a policy."""
@@ -106,6 +107,12 @@ class Model:
 
     def paths(self, pi: Floats) -> Paths:
         return self.all_paths if pi.all() else Paths(self, pi)
+
+    @cached_property
+    def least_reward(self) -> float:
+        """In size, of those that are not 0."""
+        sizes = abs(self.rewards[self.rewards != 0])
+        return float(sizes.min()) if len(sizes) else 0.0
 
     @cached_property
     def all_paths(self) -> Paths:

@@ -42,6 +42,8 @@ def train(arguments: Namespace) -> Report:
     steps = _checks.integer("--steps", arguments.steps)
     _check_outputs(arguments, "plot", "csv", "save", keep=arguments.resume)
     with contextlib.closing(_resumed(arguments) if arguments.resume else _new(arguments)) as agent:
+        if not agent._continuing:
+            agent._task.require_an_end("train without --average-reward")
         _say(arguments, agent)
         history, before, start = agent.history, np.sum(agent.history.steps), time.perf_counter()
         try:

@@ -15,6 +15,7 @@ from eligo import _stateful
 from eligo._checks import Floats
 from eligo._simd import core
 
+Flags: TypeAlias = NDArray[np.bool_]
 Outcome: TypeAlias = tuple[float, int, float, bool]
 """Probability, next state, reward, terminated."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +24,13 @@ _REMADE = frozenset(
 def _base(agent: Learner) -> Any:
     """The class of eligo's whose constructor makes it again."""
     return next(cls for cls in type(agent).__mro__ if "_remakes" in vars(cls))
+
+
+def is_fixed(agent: Learner, name: str) -> bool:
+    """Whether it names an argument of one of eligo's learners that is made. A user's subclass may
+    have a use of its own for such an attribute."""
+    made = "history" in vars(agent) and type(agent).__module__.startswith("eligo.")
+    return made and name in inspect.signature(_base(agent)).parameters
 
 
 def _is_reserved(base: type, name: str) -> bool:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from eligo import _checks, _stateful
 from eligo._checks import Floats
 from eligo.batch import Array, Batch
-from eligo.features import Aggregate, OneHot, Tiles
+from eligo.features import Aggregate, OneHot, Tiles, _Scaled
 from eligo.network import MLP
 
 # Up to this many weights, it is solved directly.
@@ -82,8 +82,28 @@ def _solver(function: Any, inputs: list[Array]) -> Callable[[Floats], Array]:
         counts = np.maximum(function.gradient(*inputs, 1).ravel(), 1)
         return lambda errors: function.gradient(*inputs, errors).ravel() / counts
     if size > _MOST_FOR_QR or (isinstance(features, Tiles) and len(inputs[0]) * size**2 > 1e9):
-        return partial(_by_iteration, function, inputs)
+        squares: Any = 0
+        for _, rows in () if isinstance(features, _Scaled) else _blocks(function, inputs):
+            squares += np.einsum("ij,ij->j", rows, rows)
+        return partial(_by_iteration, function, inputs, _units(function, inputs, squares))
     return _Direct(function, inputs)
+
+
+def _units(function: Any, inputs: list[Array], squares: Floats) -> Floats:
+    """A power of 256 near the size of each feature, from its sum of squares. Features that have the
+    user's units are divided by it, or else the small ones would pass for rounding errors."""
+    if isinstance(function._features, _Scaled):
+        return np.ones(math.prod(function._each))
+    units: Floats = np.ldexp(1.0, (np.frexp(squares / len(inputs[0]))[1] + 8) // 16 * 8)
+    return units
+
+
+def _blocks(function: Any, inputs: list[Array]) -> Iterator[tuple[slice, Floats]]:
+    """Some of the steps, and a row of features for each."""
+    for first in range(0, len(inputs[0]), _STEPS_AT_ONCE):
+        part = slice(first, first + _STEPS_AT_ONCE)
+        rows = function._slopes(*(each[part] for each in inputs))
+        yield part, rows.reshape(-1, math.prod(function._each)).astype(np.float64, copy=False)
 
 
 class _Direct:
@@ -101,16 +121,17 @@ class _Direct:
         gram: Any = 0
         pull: Any = 0
         with np.errstate(all="ignore"):
-            for rows, some in self._blocks(errors):
-                pull += some.dot(rows)
+            for part, rows in _blocks(self._function, self._inputs):
+                pull += errors[part].dot(rows)
                 if self._inverse is None:
                     gram += rows.T.dot(rows)
             if self._inverse is None:
-                self._inverse = self._invert(gram)
+                self._units = _units(self._function, self._inputs, gram.diagonal())
+                self._inverse = self._invert(gram / self._units / self._units[:, None])
         if self._inverse is None:
             self._needs_qr = True
             return self._by_qr(errors)
-        change: Floats = self._inverse.dot(pull)
+        change: Floats = self._inverse.dot(pull / self._units) / self._units
         return change
 
     def _invert(self, gram: Floats) -> Floats | None:
@@ -124,34 +145,29 @@ class _Direct:
 
     def _by_qr(self, errors: Floats) -> Array:
         triangle: Any = np.empty((0, self._size + 1))
-        for block in self._blocks(errors):
-            triangle = np.linalg.qr(np.vstack([triangle, np.column_stack(block)]), "r")
+        for part, rows in _blocks(self._function, self._inputs):
+            block = np.column_stack([rows / self._units, errors[part]])
+            triangle = np.linalg.qr(np.vstack([triangle, block]), "r")
         cutoff = max(self._precision, 1e-13)
-        change: Array = np.linalg.lstsq(triangle[:, :-1], triangle[:, -1], cutoff)[0]
+        change: Array = np.linalg.lstsq(triangle[:, :-1], triangle[:, -1], cutoff)[0] / self._units
         return change
 
-    def _blocks(self, errors: Floats) -> Iterator[tuple[Floats, Floats]]:
-        for first in range(0, len(errors), _STEPS_AT_ONCE):
-            part = slice(first, first + _STEPS_AT_ONCE)
-            rows = self._function._slopes(*(each[part] for each in self._inputs))
-            yield rows.reshape(-1, self._size).astype(np.float64, copy=False), errors[part]
 
-
-def _by_iteration(function: Any, inputs: list[Array], errors: Floats) -> Floats:
+def _by_iteration(function: Any, inputs: list[Array], units: Floats, errors: Floats) -> Floats:
     from scipy.sparse.linalg import LinearOperator, lsmr
 
     scratch = _stateful.of_run(function, 0)
 
     def forward(change: Array) -> Array:
-        scratch.weights = change.reshape(scratch._each)
+        scratch.weights = (change.ravel() / units).reshape(scratch._each)
         return np.asarray(scratch(*inputs), np.float64)
 
     def backward(scale: Array) -> Array:
-        return np.asarray(scratch.gradient(*inputs, scale.ravel()), np.float64).ravel()
+        return np.asarray(scratch.gradient(*inputs, scale.ravel()), np.float64).ravel() / units
 
     size, tolerance = scratch.weights.size, max(10 * np.finfo(scratch.weights.dtype).eps, 1e-12)
     operator = LinearOperator((len(errors), size), forward, backward, dtype=np.float64)
     change: Floats = lsmr(
         operator, errors, atol=tolerance, btol=tolerance, conlim=0, maxiter=4 * size
     )[0]
-    return change
+    return change / units

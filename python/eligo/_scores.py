@@ -82,7 +82,8 @@ def notes(runs: Records) -> list[str]:
     if stuck := np.count_nonzero(runs["stuck"]):
         found.append(
             f"{stuck:,} of {runs.size:,} runs spent over a tenth of their steps in an episode that "
-            "did not end. Those steps count as the last finished episode, or else as the return "
-            "so far, which may flatter them: give the task a time limit, by max_episode_steps."
+            "did not end. Those steps count as the lower of its return so far and that of the last "
+            "finished episode: learn for longer or, if the task has no time limit, give it "
+            "max_episode_steps."
         )
     return found

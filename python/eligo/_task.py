@@ -116,7 +116,7 @@ class Task:
                 "pass a function that makes one, such as lambda: gymnasium.make(...)"
             )
         if not (by_id or isinstance(env, gymnasium.Env | type)):
-            _refuse_old_gym(env)
+            _refuse_lookalike(env)
         if not (by_id or isinstance(env, gymnasium.Env) or callable(env)):
             raise TypeError(
                 "env must be a Gymnasium id, a FiniteMDP, a gymnasium.Env or a function for one, "
@@ -216,7 +216,7 @@ class Task:
         assert callable(source)
         env = source()
         if not isinstance(env, gymnasium.Env):
-            _refuse_old_gym(env)
+            _refuse_lookalike(env)
             raise TypeError(f"the env function must return a gymnasium.Env, got {env!r}")
         if id(env.unwrapped) in self._made:
             raise ValueError(
@@ -280,7 +280,12 @@ def _require_a_seed(env: Env) -> None:
         ) from None
 
 
-def _refuse_old_gym(env: object) -> None:
+def _refuse_lookalike(env: object) -> None:
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        raise TypeError(
+            "env must be one environment, not a VectorEnv: pass its id or a function that makes "
+            "one, and ask for copies by runs= or num_envs="
+        )
     if hasattr(env, "step") and hasattr(env, "reset"):
         raise TypeError(
             f"env must be a gymnasium.Env, but {_checks.show(env)} is not: subclass that or, if it "

@@ -110,7 +110,8 @@ class History:
 
         By steps, each step counts as the return of its episode. Where a run has no finished
         episode to show, it counts as its last one (with none, as its return so far) or, after it
-        has diverged, as its worst.
+        has diverged, as its worst. An episode that goes on for over a tenth of the steps, and for
+        longer than the last, counts as its return so far if that is lower.
         """
         curves = self._curves(points, by).values
         return curves if self._runs else curves[0]
@@ -240,18 +241,23 @@ class History:
                 raise ValueError(
                     f"there is no curve by {by}, as no run has finished any: learn more first"
                 )
-            edges = np.arange(points + 1) * (end / points)
+            edges: Floats = np.arange(points + 1, dtype=np.float64) * (end / points)
             edges[-1] = end
-            areas, stuck = np.empty((runs, points + 1)), np.zeros(runs, bool)
+            areas, stuck = np.empty((runs, points)), np.zeros(runs, bool)
             states = counts.tolist(), learner.returns_so_far().tolist(), learner.diverged().tolist()
             for run, (count, so_far, diverged) in enumerate(zip(*states, strict=True)):
                 log = learner.log(run)
-                x, area = _areas(log, by, count, max(end, count), so_far, diverged)
-                areas[run] = np.interp(edges, x, area)
-                if min(count, end) - x[-3] > end / 10 and not diverged and self._unit == "Return":
-                    stuck[run] = min(count, end) - x[-3] > self._copies * log["lengths"][-1:].sum()
-        values = (areas[:, 1:] - areas[:, :-1]) / (edges[1:] - edges[:-1])
-        return Curves((edges[:-1] + edges[1:]) / 2, values, stuck)
+                x, levels = _finished(log, by)
+                finished = len(log["returns"]) > 0
+                last, worst = (levels[-3], log["worst"][0]) if finished else (so_far, so_far)
+                unfinished = min(count, end) - x[-3]
+                if unfinished > end / 10 and not diverged and self._unit == "Return":
+                    stuck[run] = unfinished > self._copies * log["lengths"][-1:].sum()
+                if stuck[run]:
+                    last = min(last, so_far)
+                x[-2:], levels[-2:] = (count, max(end, count)), (last, worst if diverged else last)
+                areas[run] = _areas(x, levels, edges)
+        return Curves((edges[:-1] + edges[1:]) / 2, areas / (edges[1:] - edges[:-1]), stuck)
 
 
 class _Frozen:
@@ -269,23 +275,30 @@ class _Frozen:
         return {name: array.copy() for name, array in self._logs[run].items()}
 
 
-def _areas(
-    log: dict[str, NDArray[Any]], by: Axis, count: int, end: int, so_far: float, diverged: bool
-) -> tuple[Floats, Floats]:
-    """Points on the integral of one run's return: at 0, after each span of older episodes and each
-    kept episode, at `count` and at `end`."""
+def _finished(log: dict[str, NDArray[Any]], by: Axis) -> tuple[Floats, Floats]:
+    """One run's return as a staircase, at levels[i] from x[i] to x[i + 1]: a stair for each span of
+    older episodes and each kept episode, and room for two more."""
     returns, spans = log["returns"], log["spans"].reshape(-1, 4)
-    kept = slice(1 + len(spans), -2)
-    x, area = np.zeros(kept.start + len(returns) + 2), np.zeros(kept.start + len(returns) + 2)
+    x, levels = np.zeros(len(spans) + len(returns) + 3), np.empty(len(spans) + len(returns) + 2)
     if len(spans):
-        x[1 : kept.start], area[1 : kept.start] = spans.T[[1, 3] if by == "steps" else [0, 2]]
-    x[kept] = log["lengths"] if by == "steps" else 1
-    np.multiply(returns, x[kept], area[kept])
-    np.add.accumulate(x, out=x)
-    last, worst = (returns[-1], log["worst"][0]) if len(returns) else (so_far, so_far)
-    area[-2], area[-1] = (count - x[-3]) * last, (end - count) * (worst if diverged else last)
-    x[-2], x[-1] = count, end
-    return x, np.add.accumulate(area, out=area)
+        sizes, areas = spans.T[[1, 3] if by == "steps" else [0, 2]]
+        x[1 : 1 + len(spans)], levels[: len(spans)] = sizes, areas / np.maximum(sizes, 1)
+    x[1 + len(spans) : -2] = log["lengths"] if by == "steps" else 1
+    levels[len(spans) : -2] = returns
+    return np.add.accumulate(x, out=x), levels
+
+
+def _areas(x: Floats, levels: Floats, edges: Floats) -> Floats:
+    """Under a staircase, between each edge and the next. Each is summed on its own, since in a
+    running total the huge returns of early episodes could swamp the later ones."""
+    at = x[1:-1].searchsorted(edges, "right")
+    whole = levels * (x[1:] - x[:-1])
+    whole[at] = 0
+    first, last = at[:-1], at[1:]
+    head = np.minimum(x[first + 1], edges[1:]) - edges[:-1]
+    tail = (edges[1:] - x[last]) * (last > first)
+    areas: Floats = np.add.reduceat(whole, at)[:-1] + levels[first] * head + levels[last] * tail
+    return areas
 
 
 def _span(counts: NDArray[np.int64]) -> str:

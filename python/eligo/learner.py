@@ -291,6 +291,14 @@ class Learner(Stateful):
         agent: Self = _files.load(cls, path, env, env_kwargs, threads, max_bytes)
         return agent
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name[0] != "_" and name not in vars(self) and _learner_state.is_fixed(self, name):
+            raise AttributeError(
+                f"a learner's {name} is fixed when it is made, so assigning it would do nothing: "
+                "pass it to a new learner, as a Schedule if it is a rate that should change"
+            )
+        super().__setattr__(name, value)
+
     def __copy__(self) -> NoReturn:
         raise TypeError("a learner cannot be copied in part: use copy.deepcopy, or agent[k]")
 

@@ -14,11 +14,11 @@ import gymnasium
 import numpy as np
 from gymnasium import wrappers
 from gymnasium.spaces import Discrete
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from eligo import _checks, _task, fitted
 from eligo._checks import Floats
-from eligo._finite import FiniteSource, Outcomes
+from eligo._finite import FiniteSource, Flags, Outcomes
 from eligo.batch import Batch
 from eligo.features import Features
 from eligo.policies import DiscretePolicy, SoftmaxPolicy
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from eligo._chain import Model
 
 PolicyLike: TypeAlias = DiscretePolicy | ArrayLike
-Flags: TypeAlias = NDArray[np.bool_]
 
 _HARMLESS = (wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.TimeLimit)
 # Value iteration looks for a settled sweep among so many at once, as looking costs as much as one.
@@ -178,13 +177,14 @@ class FiniteMDP(FiniteSource):
     def value_iteration(
         self, gamma: float, *, tolerance: float = 1e-12, sweeps: int = 100_000
     ) -> Solution:
-        """Sweeps until no value moves by more than `tolerance` times the largest."""
+        """Sweeps until no value moves by more than `tolerance` times the largest. If some are so
+        much smaller that they are still far from settled, policy iteration finishes the work."""
         gamma, sweeps = _discount(gamma), _checks.integer("sweeps", sweeps)
         tolerance = _checks.real("tolerance", tolerance, 0, 1)
         rows, backup = np.zeros((_SWEEPS_AT_ONCE + 1, self._shape[0])), self._model.backup
         if gamma == 1:
             # Starting from a policy that ends keeps a cycle of no reward from looking best.
-            rows[-1] = self._values(self._uniform(), 1)
+            rows[-1] = self._first_values(1)
         for done in range(0, sweeps, _SWEEPS_AT_ONCE):
             rows[0] = rows[-1]
             rows = rows[: sweeps - done + 1]
@@ -192,7 +192,9 @@ class FiniteMDP(FiniteSource):
                 np.maximum.reduce(backup(before, gamma), out=values)
             settled = abs(rows[1:] - rows[:-1]).max(axis=1) <= tolerance * abs(rows[1:]).max(axis=1)
             if settled.any():
-                values = rows[1 + settled.argmax()].copy()
+                before, values = rows[settled.argmax() :][:2].copy()
+                if (abs(values - before) > 1000 * tolerance * self._sizes(values)).any():
+                    return self._improve(values, gamma)
                 return Solution(values, self._greedy(values, gamma))
         raise ValueError(
             f"the values have not settled after sweeps={sweeps:,}: with gamma={gamma}, either a "
@@ -202,12 +204,7 @@ class FiniteMDP(FiniteSource):
     def policy_iteration(self, gamma: float) -> Solution:
         """Evaluates exactly and improves greedily, from the uniform policy on."""
         gamma = _discount(gamma)
-        values = self._values(self._uniform(), gamma)
-        while True:
-            policy = self._greedy(values, gamma)
-            values, before = self._values(policy, gamma), values
-            if (values - before).max() <= 1e-11 * np.abs(values).max():
-                return Solution(values, policy)
+        return self._improve(self._first_values(gamma), gamma)
 
     def fitted_value_iteration(
         self,
@@ -248,8 +245,30 @@ class FiniteMDP(FiniteSource):
 
         return _chain.Model(self.outcomes, self._terminal)
 
-    def _uniform(self) -> Floats:
-        return np.full(self._shape, 1 / self._shape[1])
+    def _sizes(self, values: Floats) -> Floats:
+        """What each value's changes are measured against. One size for all would let a huge
+        penalty, as on a forbidden action, hide the differences that matter."""
+        return abs(values) + self._model.least_reward
+
+    def _first_values(self, gamma: float) -> Floats:
+        """The uniform policy's or, if it is too slow to end, those of one that heads for an end."""
+        try:
+            return self._values(np.full(self._shape, 1 / self._shape[1]), gamma)
+        except ValueError:
+            return self._values(_choosing(self._model.nearness(np.ones(self._shape, bool))), gamma)
+
+    def _improve(self, values: Floats, gamma: float) -> Solution:
+        # The first values may be no policy's, and so cannot be compared with the next.
+        seen, values = set(), self._values(self._greedy(values, gamma), gamma)
+        while True:
+            policy = self._greedy(values, gamma)
+            values, before = self._values(policy, gamma), values
+            changes = (values - before)[abs(values - before) > 1e-11 * self._sizes(values)]
+            # No value can truly fall, so one that does shows the size of the rounding errors.
+            noise, name = -changes.min(initial=0), hash(policy.tobytes())
+            if changes.max(initial=0) <= 4 * noise or name in seen:
+                return Solution(values, policy)
+            seen.add(name)
 
     def _evaluate(self, pi: Floats, gamma: float) -> tuple[Callable[[], Floats], ...]:
         return self._model.evaluate(pi, _discount(gamma))
@@ -259,14 +278,17 @@ class FiniteMDP(FiniteSource):
 
     def _greedy(self, values: Floats, gamma: float) -> Floats:
         """With γ = 1, a tie goes to an action that leads toward an end, and not round a cycle."""
-        q = self._model.backup(values, gamma).T
+        model = self._model
+        q = model.backup(values, gamma).T
         if gamma == 1:
-            best = q >= q.max(axis=1, keepdims=True) - 1e-9 * np.abs(q).max()
-            if (best & (self._model.ends > 0)).any():
-                q = np.where(best, self._model.nearness(best), -1)
-        policy = np.zeros(self._shape)
-        policy[np.arange(len(policy)), q.argmax(axis=1)] = 1
-        return policy
+            top = q.max(axis=1, keepdims=True)
+            best = q >= top - 1e-12 * self._sizes(top)
+            if not (ending := model.paths(best.astype(float)).ending).all():
+                # There, the rounding errors of larger values have hidden a tie.
+                best[~ending] = (q >= top - 1e-9 * abs(values).max())[~ending]
+            if (best & (model.ends > 0)).any():
+                q = np.where(best, model.nearness(best), -1)
+        return _choosing(q)
 
     def _each_run(self, policy: PolicyLike, answer: Callable[[Floats], Any]) -> Floats:
         if isinstance(policy, DiscretePolicy):
@@ -287,6 +309,13 @@ class FiniteMDP(FiniteSource):
         pi /= sums[..., None]
         answers: Floats = answer(pi) if pi.ndim == 2 else np.array([answer(each) for each in pi])
         return answers
+
+
+def _choosing(merits: Floats) -> Floats:
+    """The policy that takes each state's best action."""
+    policy = np.zeros(merits.shape)
+    policy[np.arange(len(policy)), merits.argmax(axis=1)] = 1
+    return policy
 
 
 def _discount(gamma: float) -> float:
