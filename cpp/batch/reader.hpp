@@ -73,6 +73,8 @@ class Reader {
     const size_t each = std::max<size_t>(shape.actions, 1);
     for_each_group(rows, count, [&](Worker<T>& worker) {
       T* to = out + (worker.run * rows.count() + worker.first) * each * shape.size;
+      if (shape.layout == Layout::columns)
+        return store_rows(worker.work.features.columns(), shape.size, worker.count, to);
       for (size_t i = 0; i < worker.count * each; ++i, to += shape.size) {
         worker.unpacker.add(worker.work.features, i / each, i % each, 1, to);
       }
@@ -84,8 +86,7 @@ class Reader {
     for_each_group(rows, [&](Worker<T>& worker) {
       const V* each = coefficients(worker);
       T* to = out + (worker.run * rows.count() + worker.first) * subject.weights();
-      for (size_t lane = 0; lane < worker.count; ++lane)
-        worker.add_gradient(lane, each, to + lane * subject.weights());
+      worker.write_gradients(each, to);
     });
   }
 

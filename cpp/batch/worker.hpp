@@ -119,6 +119,22 @@ struct alignas(cache_line) Worker {
     }
   }
 
+  /// The same for each row that is loaded, into zeros.
+  void write_gradients(const V* coefficients, T* out) {
+    const BasisShape& shape = subject.function.basis().shape;
+    if (pass_ || shape.layout != Layout::columns) {
+      for (size_t lane = 0; lane < count; ++lane)
+        add_gradient(lane, coefficients, out + lane * subject.weights());
+      return;
+    }
+    if (!products_.size()) products_ = Buffer<V>(subject.weights());
+    for (size_t k = 0, j = 0; k < results.size(); ++k) {
+      for (size_t i = 0; i < shape.size; ++i)
+        products_[j++] = coefficients[k] * work.features.columns()[i];
+    }
+    store_rows(products_.data(), products_.size(), count, out);
+  }
+
   /// Adds Σ coefficient·∇output to `gradient`, for the rows that are loaded.
   void accumulate(V* coefficients) {
     for (size_t k = 0; k < results.size(); ++k)
@@ -246,6 +262,7 @@ struct alignas(cache_line) Worker {
   std::unique_ptr<NetworkPass<T>> pass_;
   size_t slot_ = 0;
   std::vector<double> widened_;
+  Buffer<V> products_;
 };
 
 }  // namespace eligo

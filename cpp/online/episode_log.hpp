@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <deque>
 #include <vector>
 
 #include "simd/state.hpp"
@@ -17,8 +16,13 @@ class EpisodeLog {
   int64_t count() const { return count_; }
 
   void add(double episode_return, int64_t length) {
-    if (latest_.size() == kept) retire();
-    latest_.push_back({episode_return, length});
+    const Episode episode = Episode::of(episode_return, length);
+    if (latest_.size() < kept) {
+      latest_.push_back(episode);
+    } else {
+      retire(std::exchange(latest_[oldest_], episode));
+      oldest_ = (oldest_ + 1) % kept;
+    }
     worst_ = std::min(worst_, episode_return);
     ++count_;
   }
@@ -33,8 +37,7 @@ class EpisodeLog {
     if (averaged_ == count_) return mean_;
     const size_t count = std::min(latest_.size(), target_window);
     double sum = 0;
-    std::for_each(latest_.end() - count, latest_.end(),
-                  [&](const Episode& episode) { sum += episode.total; });
+    for (size_t i = latest_.size() - count; i < latest_.size(); ++i) sum += in_order(i).total;
     averaged_ = count_;
     return mean_ = sum / static_cast<double>(count);
   }
@@ -47,8 +50,9 @@ class EpisodeLog {
     state.count("count", count_);
     state.number("worst", worst_);
     if (!state.loading()) {
-      for (size_t i = 0; const Episode& episode : latest_) {
-        returns[i] = episode.total, lengths[i++] = episode.length;
+      for (size_t i = 0; i < returns.size(); ++i) {
+        const Episode episode = in_order(i);
+        returns[i] = episode.total, lengths[i] = episode.length();
       }
       return;
     }
@@ -59,28 +63,37 @@ class EpisodeLog {
                   "lengths");
     state.require(lengths.size() == std::min(static_cast<size_t>(count_), kept), "count");
     state.require(spans_.size() % columns == 0 && spans_.size() <= most_spans * columns, "spans");
-    latest_.clear(), averaged_ = -1;
-    for (size_t i = 0; i < returns.size(); ++i) latest_.push_back({returns[i], lengths[i]});
+    latest_.resize(returns.size()), oldest_ = 0, averaged_ = -1;
+    for (size_t i = 0; i < returns.size(); ++i) latest_[i] = Episode::of(returns[i], lengths[i]);
   }
 
  private:
   struct [[gnu::packed]] Episode {
     double total;
-    int64_t length : 48;
+    std::uint32_t low;
+    std::uint16_t high;
+
+    static Episode of(double score, int64_t steps) {
+      return {score, static_cast<std::uint32_t>(steps), static_cast<std::uint16_t>(steps >> 32)};
+    }
+    int64_t length() const { return int64_t{high} << 32 | low; }
   };
   /// A span is a row of: episodes, steps, Σ return, Σ return·length.
   static constexpr size_t columns = 4;
 
-  void retire() {
+  Episode in_order(size_t i) const {
+    return latest_[oldest_ + i < kept ? oldest_ + i : oldest_ + i - kept];
+  }
+
+  void retire(Episode episode) {
     if (spans_.empty() || spans_[spans_.size() - columns] >= span_episodes_) {
       if (spans_.size() == most_spans * columns) halve();
       spans_.resize(spans_.size() + columns);
     }
-    const double total = latest_.front().total;
-    const auto length = static_cast<double>(latest_.front().length);
+    const double total = episode.total;
+    const auto length = static_cast<double>(episode.length());
     double* span = &spans_[spans_.size() - columns];
     span[0] += 1, span[1] += length, span[2] += total, span[3] += total * length;
-    latest_.pop_front();
   }
 
   void halve() {
@@ -92,7 +105,8 @@ class EpisodeLog {
     span_episodes_ *= 2;
   }
 
-  std::deque<Episode> latest_;
+  std::vector<Episode> latest_;  ///< Once it is full, a ring that starts at `oldest_`.
+  size_t oldest_ = 0;
   std::vector<double> spans_;
   double span_episodes_ = 1, worst_ = std::numeric_limits<double>::infinity();
   int64_t count_ = 0;

@@ -64,9 +64,9 @@ template <class T, size_t N = width<T>>
 /// From N vectors to the N numbers of lane 0, then those of lane 1, and so on.
 template <class T, size_t N>
 [[gnu::always_inline]] inline std::array<Lanes<T>, N> interleave(std::array<Lanes<T>, N> v) {
-  unrolled<std::bit_width(N) - 1>([&](auto) {
+  unrolled<std::bit_width(N) - 1>([&](auto) __attribute__((always_inline)) {
     const auto from = v;
-    unrolled<N / 2>([&](auto i) {
+    unrolled<N / 2>([&](auto i) __attribute__((always_inline)) {
       v[2 * i] = detail::pick<detail::zip_low>(from[i], from[i + N / 2]);
       v[2 * i + 1] = detail::pick<detail::zip_high>(from[i], from[i + N / 2]);
     });
@@ -105,6 +105,16 @@ void store_rows(const Lanes<T>* columns, size_t size, size_t count, T* out) {
     unrolled<N>([&](auto k) { held[k].store_unaligned(out + k * width<T>); });
     done = true;
   });
+  // Wider rows go in pieces of four numbers, of which the last may overlap the one before.
+  for (size_t k = 0; size > 4 && count == width<T> && k < size; k += 4) {
+    const Lanes<T>* some = columns + std::min(k, size - 4);
+    const auto rows = interleave<T, 4>({some[0], some[1], some[2], some[3]});
+    unrolled<width<T>>([&](auto lane) __attribute__((always_inline)) {
+      std::memcpy(out + lane * size + (some - columns), scalars(rows.data()) + 4 * lane,
+                  4 * sizeof(T));
+    });
+    done = true;
+  }
   for (size_t lane = 0; !done && lane < count; ++lane) {
     for (size_t k = 0; k < size; ++k) *out++ = at(columns[k], lane);
   }
@@ -129,9 +139,9 @@ template <size_t bytes, size_t first>
 /// The inverse of `interleave`.
 template <class T, size_t N>
 [[gnu::always_inline]] inline std::array<Lanes<T>, N> deinterleave(std::array<Lanes<T>, N> v) {
-  unrolled<std::bit_width(N) - 1>([&](auto) {
+  unrolled<std::bit_width(N) - 1>([&](auto) __attribute__((always_inline)) {
     const auto from = v;
-    unrolled<N / 2>([&](auto i) {
+    unrolled<N / 2>([&](auto i) __attribute__((always_inline)) {
       v[i] = detail::pick<detail::even>(from[2 * i], from[2 * i + 1]);
       v[i + N / 2] = detail::pick<detail::odd>(from[2 * i], from[2 * i + 1]);
     });
