@@ -53,6 +53,9 @@ def test_the_latest_million_episodes_are_kept_and_the_curve_covers_all():
     everything = np.append(early, history.returns)
     assert history.curve(51, by="episodes") == pytest.approx(everything.reshape(51, -1).mean(1))
     assert history.curve(1) == pytest.approx([np.average(everything, weights=-everything)])
+    before, twin = history.returns, copy.deepcopy(agent)
+    assert np.array_equal(agent.learn(episodes=50).returns[:-50], before[50:])
+    assert np.array_equal(twin.learn(episodes=50).returns, history.returns)
 
 
 def test_the_plot_has_the_mean_and_an_interval_around_it():
