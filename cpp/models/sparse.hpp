@@ -85,8 +85,9 @@ class SparseModel final : public Model<T> {
           if (active == 1 && lanes == first_lanes(width<T>)) {
             std::array<V, N> all;
             unrolled<N>([&](auto j) {
-              all[j] = std::bit_cast<V>(join<sizeof(V), j * width<T> / N>(
-                  [&](size_t lane) { return first[lane * apart + features[lane] * groups]; }));
+              const auto some = join<sizeof(V), j * width<T> / N>(
+                  [&](size_t lane) { return first[lane * apart + features[lane] * groups]; });
+              all[j] = V::load_unaligned(reinterpret_cast<const T*>(&some));
             });
             // A later call for fewer lanes finds the others' sums there.
             unrolled<N>([&](auto j) { work.partial[group * N + j] = all[j]; });
