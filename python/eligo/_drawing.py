@@ -62,11 +62,12 @@ def learning_curve(
     """The mean of `[runs, points]`, and its interval."""
     from matplotlib import cbook, lines
 
+    label = None if label is None else str(label)
     if diverged:
         note = f"{diverged} of {len(curves)} diverged" + ", no score" * bool(np.isnan(curves).all())
         label = f"{label} ({note})" if label else note
     line = style(len(ax.lines)) | cbook.normalize_kwargs(line, lines.Line2D)
-    (drawn,) = ax.plot(x, curves.mean(axis=0), label=None if label is None else str(label), **line)
+    (drawn,) = ax.plot(x, curves.mean(axis=0), label=label, **line)
     if len(curves) > 1:
         low, high = _statistics.interval(curves)
         ax.fill_between(x, low, high, color=drawn.get_color(), alpha=0.2, linewidth=0)
