@@ -127,14 +127,16 @@ def _pool(count: int) -> Iterator[ProcessPoolExecutor]:
     """Its workers end at once after an exception, or with this process, however that ends."""
     context = multiprocessing.get_context("spawn")
     theirs, ours = context.Pipe(duplex=False)
-    with theirs, ours, ProcessPoolExecutor(count, context, _serve_while_open, (theirs,)) as pool:
+    with theirs, ours:
+        pool = ProcessPoolExecutor(count, context, _serve_while_open, (theirs,))
         try:
             yield pool
         except BaseException:
             # Before Python 3.12, a pool that breaks while it holds cancelled parts prints an error.
+            # A second shutdown, as by `with`, could undo this one before it has dropped them.
             pool.shutdown(wait=False, cancel_futures=True)
-            ours.close()
             raise
+        pool.shutdown()
 
 
 def _serve_while_open(pipe: Connection) -> None:
