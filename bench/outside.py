@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from functools import partial
 
 import eligo
 import gymnasium
@@ -17,6 +18,13 @@ GOALS = [
     (eligo.PPO, "LunarLander-v3", 200),
     (eligo.PPO, "InvertedPendulum-v5", 950),
 ]
+UNITS = {
+    "As it is": {},
+    "Rewards × 10⁴": {"reward": 1e4},
+    "Rewards × 10⁻⁴": {"reward": 1e-4},
+    "Observations × 0.01 + 1,000": {"scale": 0.01, "shift": 1000},
+    "Observations × 10⁴": {"scale": 1e4},
+}
 
 
 def episodes(env_id):
@@ -70,5 +78,31 @@ def table(targets, arguments):
         row(name, *(f"{statistics.median(x):.4g} ({seconds:.2g} s)" for x, seconds in results))
 
 
+def in_units(env_id, reward=1, shift=0, scale=1):
+    env = gymnasium.wrappers.TransformReward(gymnasium.make(env_id), lambda r: r * reward)
+
+    def convert(x):
+        return np.float64(x) * scale + shift
+
+    bounds = env.observation_space.low, env.observation_space.high
+    space = gymnasium.spaces.Box(*map(convert, bounds), dtype=np.float64)
+    return gymnasium.wrappers.TransformObservation(env, convert, space)
+
+
+def units(targets, arguments):
+    """The mean score of 10 runs in the task's own units, and its standard error."""
+    runs, steps = 10, 200_000
+    header(f"{steps:,} steps", *UNITS)
+    for learner in (eligo.ActorCritic, eligo.PPO):
+        for env_id in ("CartPole-v1", "Pendulum-v1"):
+            cells = []
+            for given in UNITS.values():
+                agent = learner(partial(in_units, env_id, **given), runs=runs, seed=100, threads=1)
+                agent.learn(steps, progress=False)
+                scores = agent.evaluate(20).mean(axis=1) / given.get("reward", 1)
+                cells.append(f"{scores.mean():.0f} ± {scores.std(ddof=1) / runs**0.5:.0f}")
+            row(f"`{learner.__name__}`, {env_id}", *cells)
+
+
 if __name__ == "__main__":
-    main(__doc__, {"goals": goals, "table": table})
+    main(__doc__, {"goals": goals, "table": table, "units": units})

@@ -27,6 +27,7 @@ PARTS = {
     "networks rltools": "numba rltools",
     "networks dqn": SB3 + " rejax",
     "networks sarsa": "numba",
+    "allocations allocations": "",
     "survey learners": "",
     "survey cliffs": "numba",
     "survey growth": "",
