@@ -131,6 +131,21 @@ def test_scanning_for_the_tiles_with_traces_gives_the_bits_of_listing_them(learn
     assert bits(fresh) == bits(whole)
 
 
+@pytest.mark.parametrize("learner", [eligo.ActorCritic, eligo.Sarsa, eligo.QLearning])
+@pytest.mark.parametrize("actions", [2, 4, 5, 6, 13])
+@pytest.mark.parametrize(("runs", "lam", "limit"), [(3, 0.9, 20), (13, 0.99, 7), (7, 0.3, 50)])
+def test_runs_whose_episodes_end_together_keep_their_own_traces(learner, actions, runs, lam, limit):
+    rng = np.random.default_rng(0)
+    moves, rewards = rng.dirichlet(np.ones(10), (10, actions)), rng.normal(size=(10, actions))
+    mdp = eligo.FiniteMDP(moves, rewards, np.full(10, 0.1))
+    settings = {"lam": lam, "env_kwargs": {"max_episode_steps": limit}}
+    agent = trained(learner, mdp, settings, runs=runs, threads=1)
+    alone = [agent[k] for k in range(runs)]
+    for each in (agent, *alone):
+        each.learn(2000)
+    assert all(bits(alone[k]) == bits(agent[k]) for k in range(runs))
+
+
 @cases
 def test_a_run_that_has_stopped_is_frozen_while_the_others_go_on(learner, env, settings):
     agent = trained(learner, env, settings, runs=9)
@@ -208,3 +223,11 @@ def test_eligo_simd_caps_the_instruction_set(cap):
     command = [sys.executable, "-m", "eligo", "info"]
     shown = subprocess.check_output(command, env={**os.environ, "ELIGO_SIMD": cap}, text=True)
     assert f"Instruction set  {cap} " in shown
+
+
+@pytest.mark.parametrize(("usable", "cause"), [(["avx512"], "ELIGO_SIMD=avx2"), ([], "processor")])
+def test_a_missing_build_is_refused_with_its_cause(usable, cause, monkeypatch):
+    monkeypatch.setenv("ELIGO_SIMD", "avx2")
+    monkeypatch.setattr(_simd, "available", lambda: usable)
+    with pytest.raises(ImportError, match=cause):
+        _simd._choose()

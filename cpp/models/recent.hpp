@@ -41,10 +41,14 @@ class Recent {
   }
 
   /// Calls f(feature, whether it keeps its trace) for each of a run's; after a `cut`, none does.
-  /// The call that is `last` for this fold ages them.
+  /// The call that is `last` for this fold ages them, and the others change nothing.
   void fold(size_t run, bool cut, bool last, auto f) {
     listing_ ? fold_list(run, cut, last, f) : fold_all(run, cut, last, f);
-    if (last && ++folds_ == 64) choose();
+  }
+
+  /// Says that this many runs have folded, and that none is part of the way through.
+  void folded(size_t runs) {
+    if ((folds_ += runs) >= 64) choose();
   }
 
   void transfer(const Transfer& state) {
@@ -61,7 +65,10 @@ class Recent {
     std::uint32_t* listed = list(run);
     const size_t length = lengths_[run];
     size_t kept = 0;
-    for (size_t j = 0; cut && j < length; ++j) ages[listed[j]] = 0, f(listed[j], false);
+    for (size_t j = 0; cut && j < length; ++j) {
+      f(listed[j], false);
+      if (last) ages[listed[j]] = 0;
+    }
     for (size_t j = 0; !cut && j < length; ++j) {
       const std::uint32_t i = listed[j];
       const Age left = Age(ages[i] - 1);

@@ -207,6 +207,7 @@ class SparseModel final : public Model<T> {
     });
     for (size_t k = 0; k < this->shape.outputs; ++k) assign(due, this->owed_[k], V(0));
     assign(due, this->trace_scale_, V(1));
+    recent_.folded(std::popcount(bits(due)));
   }
 
   void fold(auto groups, size_t group, size_t run, const Cell& factors, const Cell& decays) {

@@ -7,7 +7,7 @@ import importlib.util
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -30,15 +30,27 @@ def _is_the_command() -> bool:
     return Path(program).name in ("eligo", "-meligo")
 
 
+def _refuse(error: Exception) -> NoReturn:
+    if _is_the_command():
+        print(f"eligo: {error}", file=sys.stderr)
+        sys.exit(2)
+    raise error
+
+
 def _choose() -> str:
     cap = os.environ.get("ELIGO_SIMD") or INSTRUCTION_SETS[-1]
     if cap not in INSTRUCTION_SETS:
-        message = f"ELIGO_SIMD must be one of {', '.join(INSTRUCTION_SETS)}, got {cap!r}"
-        if _is_the_command():
-            print(f"eligo: {message}", file=sys.stderr)
-            sys.exit(2)
-        raise ValueError(message)
-    return [s for s in available() if s in INSTRUCTION_SETS[: INSTRUCTION_SETS.index(cap) + 1]][-1]
+        _refuse(ValueError(f"ELIGO_SIMD must be one of {', '.join(INSTRUCTION_SETS)}, got {cap!r}"))
+    allowed = INSTRUCTION_SETS[: INSTRUCTION_SETS.index(cap) + 1]
+    if usable := [s for s in available() if s in allowed]:
+        return usable[-1]
+    cause = f"ELIGO_SIMD={cap} allows" if available() else "this processor runs"
+    _refuse(
+        ImportError(
+            f"no build of the core that {cause} is installed: "
+            "install eligo again without ELIGO_INSTRUCTION_SETS"
+        )
+    )
 
 
 instruction_set = _choose()
