@@ -104,3 +104,22 @@ def test_a_huge_early_return_does_not_swamp_the_rest_of_a_curve(by):
 def test_a_stuck_episode_counts_as_no_more_than_its_return_so_far(reward, counted):
     env = Script(1, [(0, 2), "terminated"], [(0, reward)] * 500 + ["terminated"])
     assert eligo.ActorCritic(env).learn(100).curve(4)[1:] == pytest.approx([counted] * 3)
+
+
+@pytest.mark.parametrize("budget", [{"episodes": 30}, {"steps": 2000}, {"steps": 20_000}])
+def test_an_environment_that_has_just_been_reset_does_not_sink_a_curve(budget):
+    history = eligo.BatchActorCritic("CartPole-v1", num_envs=16, runs=30, seed=1).learn(**budget)
+    last = [returns[-1] for returns in history.returns]
+    assert history.curve(10_000)[:, -1] == pytest.approx(last)
+
+
+@pytest.mark.parametrize("stuck", [0, 2])
+def test_each_environment_counts_for_its_own_unfinished_steps(stuck):
+    healthy = [[(0, 2)] * 30 + ["terminated"]] * 9
+    scripts = [healthy] * 3
+    scripts[stuck] = [[(0, -1)] * 500 + ["terminated"]]
+    made = iter(scripts)
+    agent = eligo.BatchActorCritic(lambda: Script(1, *next(made)), num_envs=3, batch_steps=10)
+    # After 100 steps each, two are 10 steps into an episode, and their last one returned 60.
+    expected = (100 * -100 + 2 * 10 * 60) / 120
+    assert agent.learn(300).curve(5)[3:] == pytest.approx([expected] * 2)

@@ -43,7 +43,7 @@ class Actors : public Runs {
 
   Status status(size_t run) const final {
     const Record& record = records_.at(run);
-    return {record.steps, record.start.steps, return_so_far(run), record.diverged, record.endless};
+    return {record.steps, record.start.steps, record.diverged, record.endless};
   }
 
   EpisodeLog& log(size_t run) final { return records_.at(run).log; }
@@ -82,7 +82,6 @@ class Actors : public Runs {
   /// Goes on for at most `ticks` rounds, and says whether the run is neither waiting nor stopped.
   virtual bool fill(size_t run, Worker<T>& worker, const Goal& goal, int64_t ticks) = 0;
   virtual bool waits(size_t /*run*/) const { return false; }
-  virtual double return_so_far(size_t run) const = 0;
   virtual void transfer_own(size_t run, State& state, Transfer::Direction direction) = 0;
 
   /// Draws an action in each of the lanes into worker.action, unless the run has diverged.

@@ -147,7 +147,10 @@ class Dqn final : public Actors<T> {
     return !state.diverged;
   }
 
-  double return_so_far(size_t run) const override { return runs_[run]->rollout.return_so_far(0); }
+  std::vector<Runs::Unfinished> unfinished(size_t run) const override {
+    const Rollout<T>& rollout = runs_.at(run)->rollout;
+    return {{rollout.episode_steps(0), rollout.return_so_far(0)}};
+  }
 
   void transfer_own(size_t index, State& fields, Transfer::Direction direction) override {
     const Transfer state(fields, direction, 0);

@@ -212,13 +212,13 @@ class EpisodeCollector final : public Collector<T> {
     run.playing = run.paused = 0, run.into_next = 0;
   }
 
-  double return_so_far(size_t index) const override {
-    const Run& run = runs_[index];
+  std::vector<Runs::Unfinished> unfinished(size_t index) const override {
+    const Run& run = runs_.at(index);
     double sum = 0;
     const size_t known = run.counted < run.launched ? run.episodes[run.counted].length : 0;
     for (size_t t = 1; t <= std::min(run.into_next, known); ++t)
       sum += run.episodes[run.counted].steps[t * stride_ - 1];
-    return sum;
+    return {{static_cast<int64_t>(run.into_next), sum}};
   }
 
   /// Episodes not yet counted are left out: a native environment plays the same ones again.

@@ -139,8 +139,13 @@ class StepCollector final : public Collector<T> {
     return true;
   }
 
-  double return_so_far(size_t run) const override {
-    return runs_[run].groups[0].rollout.return_so_far(0);
+  std::vector<Runs::Unfinished> unfinished(size_t run) const override {
+    std::vector<Runs::Unfinished> each;
+    for (size_t env = 0; env < environments_; ++env) {
+      const Rollout<T>& rollout = runs_.at(run).groups[env / copies_].rollout;
+      each.push_back({rollout.episode_steps(env % copies_), rollout.return_so_far(env % copies_)});
+    }
+    return each;
   }
 
   void transfer_own(size_t index, State& fields, Transfer::Direction direction) override {

@@ -43,9 +43,13 @@ class alignas(cache_line) Block {
   EpisodeLog& log(size_t lane) { return logs_[lane]; }
 
   Runs::Status status(size_t lane) const {
-    return {rollout_.steps(lane), start_[lane].steps,
-            average_ ? average_->mean_so_far(lane) : rollout_.return_so_far(lane),
-            (diverged_ & bit(lane)) != 0, (rollout_.endless() & bit(lane)) != 0};
+    return {rollout_.steps(lane), start_[lane].steps, (diverged_ & bit(lane)) != 0,
+            (rollout_.endless() & bit(lane)) != 0};
+  }
+
+  Runs::Unfinished unfinished(size_t lane) const {
+    return {rollout_.episode_steps(lane),
+            average_ ? average_->mean_so_far(lane) : rollout_.return_so_far(lane)};
   }
 
   virtual void transfer(const Transfer& state) {

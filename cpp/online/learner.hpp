@@ -52,6 +52,9 @@ class Learner final : public Runs {
   }
 
   Status status(size_t run) const override { return block(run).status(run % per_block_); }
+  std::vector<Unfinished> unfinished(size_t run) const override {
+    return {block(run).unfinished(run % per_block_)};
+  }
   EpisodeLog& log(size_t run) override { return block(run).log(run % per_block_); }
 
   void transfer(size_t run, State& state, Transfer::Direction direction) override {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "envs/environment.hpp"
 #include "online/episode_log.hpp"
@@ -33,9 +34,14 @@ class Runs {
  public:
   struct Status {
     int64_t steps, steps_at_start;
-    double return_so_far;
     bool diverged;
     bool endless = false;  ///< Whether it has stopped in an episode with no end in sight.
+  };
+
+  /// An episode that is under way.
+  struct Unfinished {
+    int64_t steps;
+    double return_so_far;
   };
 
   Runs(size_t number, bool without_python) : count(number), native(without_python) {}
@@ -46,6 +52,8 @@ class Runs {
   /// One chunk of work. Returns whether there is more to do.
   virtual bool work(const Goal& goal, int64_t ticks, size_t threads) = 0;
   virtual Status status(size_t run) const = 0;
+  /// One for each of the run's environments.
+  virtual std::vector<Unfinished> unfinished(size_t run) const = 0;
   virtual EpisodeLog& log(size_t run) = 0;
   virtual void transfer(size_t run, State& state, Transfer::Direction direction) = 0;
 

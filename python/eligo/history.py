@@ -32,7 +32,7 @@ class Curves(NamedTuple):
     """`[runs, points]`"""
     stuck: NDArray[np.bool_]
     """By steps, the runs with over a tenth of theirs in unfinished episodes, which are longer than
-    the finished one that stands for them."""
+    the last finished one or, with N environments, than each of the last N."""
 
 
 class History:
@@ -54,12 +54,11 @@ class History:
         runs: int | None,
         lock: AbstractContextManager[Any],
         unit: str,
-        copies: int,
         task: str,
     ) -> None:
         self._learner: core.Runs | _Frozen = learner
         self._runs, self._lock, self._unit = runs, lock, unit
-        self._copies, self._task = copies, task
+        self._task = task
         # The steps that were asked for, where every run diverged before taking them.
         self._steps_due = 0
         # Each is [updates, runs]: whether the run took part, and its figures as float64.
@@ -244,17 +243,21 @@ class History:
             edges: Floats = np.arange(points + 1, dtype=np.float64) * (end / points)
             edges[-1] = end
             areas, stuck = np.empty((runs, points)), np.zeros(runs, bool)
-            states = counts.tolist(), learner.returns_so_far().tolist(), learner.diverged().tolist()
-            for run, (count, so_far, diverged) in enumerate(zip(*states, strict=True)):
+            states = counts.tolist(), learner.diverged().tolist()
+            for run, (count, diverged) in enumerate(zip(*states, strict=True)):
                 log = learner.log(run)
                 x, levels = _finished(log, by)
-                finished = len(log["returns"]) > 0
-                last, worst = (levels[-3], log["worst"][0]) if finished else (so_far, so_far)
-                unfinished = min(count, end) - x[-3]
-                if unfinished > end / 10 and not diverged and self._unit == "Return":
-                    stuck[run] = unfinished > self._copies * log["lengths"][-1:].sum()
-                if stuck[run]:
-                    last = min(last, so_far)
+                if finished := len(log["returns"]):
+                    last, worst = levels[-3], log["worst"][0]
+                else:
+                    last = worst = learner.unfinished(run)[1].mean()
+                if min(count, end) - x[-3] > end / 10 and not diverged and self._unit == "Return":
+                    lengths, so_far = learner.unfinished(run)
+                    long = lengths > log["lengths"][-len(lengths) :].max(initial=0)
+                    stuck[run] = lengths[long].sum() > end / 10
+                    if stuck[run] and finished:
+                        lower = np.where(long, np.minimum(so_far, last), last)
+                        last = lower.dot(lengths / lengths.sum())
                 x[-2:], levels[-2:] = (count, max(end, count)), (last, worst if diverged else last)
                 areas[run] = _areas(x, levels, edges)
         return Curves((edges[:-1] + edges[1:]) / 2, areas / (edges[1:] - edges[:-1]), stuck)
@@ -268,8 +271,12 @@ class _Frozen:
         self.episodes: Callable[[], NDArray[np.int64]] = learner.episodes().copy
         self.diverged: Callable[[], NDArray[np.bool_]] = learner.diverged().copy
         self.recent_returns: Callable[[], Floats] = learner.recent_returns().copy
-        self.returns_so_far: Callable[[], Floats] = learner.returns_so_far().copy
-        self._logs = [learner.log(run) for run in range(len(learner.steps()))]
+        runs = range(len(learner.steps()))
+        self._logs = [learner.log(run) for run in runs]
+        self._unfinished: list[Floats] = [learner.unfinished(run) for run in runs]
+
+    def unfinished(self, run: int) -> Floats:
+        return self._unfinished[run].copy()
 
     def log(self, run: int) -> dict[str, NDArray[Any]]:
         return {name: array.copy() for name, array in self._logs[run].items()}

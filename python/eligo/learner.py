@@ -380,9 +380,7 @@ class Learner(Stateful):
         runs = self._runs, self._seed, self._numbers
         self._build(Home(self._encoding, *runs, self._threads, self._lock, of_learner=True))
         unit = "Reward per step" if self._continuing else "Return"
-        self.history = History(
-            self._core, self._runs, self._lock, unit, self._copies, self._task.label
-        )
+        self.history = History(self._core, self._runs, self._lock, unit, self._task.label)
 
     def _advance(self, limits: Limits, ticks: int, threads: int) -> bool:
         """One chunk of learning, under the lock. Gives whether there is more to do."""

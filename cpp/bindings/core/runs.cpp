@@ -66,7 +66,16 @@ void bind_runs(py::module_& module) {
            })
       .def("steps", per_run(&Runs::Status::steps))
       .def("steps_at_start", per_run(&Runs::Status::steps_at_start))
-      .def("returns_so_far", per_run(&Runs::Status::return_so_far))
+      .def("unfinished",
+           [](const Runs& runs, size_t run) {
+             const std::vector<Runs::Unfinished> each = runs.unfinished(run);
+             auto table = empty<double>({2, each.size()});
+             for (size_t i = 0; i < each.size(); ++i) {
+               table.mutable_at(0, i) = static_cast<double>(each[i].steps);
+               table.mutable_at(1, i) = each[i].return_so_far;
+             }
+             return table;
+           })
       .def("diverged", per_run(&Runs::Status::diverged))
       .def("endless", per_run(&Runs::Status::endless))
       .def("episodes", per_run([](Runs& runs, size_t run) { return runs.log(run).count(); }))
