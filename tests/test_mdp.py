@@ -276,3 +276,30 @@ def test_a_lock_that_random_actions_practically_never_open_is_solved(method):
     moves[:, 0, 0], moves[:, 1] = 1, np.eye(45, k=1)
     mdp = eligo.FiniteMDP(moves, -np.ones((45, 2)), np.eye(45)[0], np.arange(45) == 44)
     assert getattr(mdp, method)(1).values == pytest.approx(np.arange(-44, 1))
+
+
+@pytest.mark.parametrize("states", [30, 700, 3001])
+@pytest.mark.parametrize("penalty", [-1e12, -1e30])
+@pytest.mark.parametrize("stays", [0, 0.99])
+def test_doomed_states_change_no_value_of_the_others_at_any_size(states, penalty, stays):
+    rng = np.random.default_rng(0)
+    # Only the last fifth are costly. They lead anywhere, and only action 1 leads to them.
+    safe = states * 4 // 5
+    targets = rng.integers(states, size=(states, 2, 3))
+    targets[:safe, 0] %= safe
+    targets[:safe, :, 0], targets[:safe, 1, 1] = np.arange(safe)[:, None], states - 1
+    chances = np.full(targets.shape, 1 / 3)
+    chances[:safe] = stays, (1 - stays) / 2, (1 - stays) / 2
+    rows = np.arange(2 * states).repeat(3)
+    moves = sparse.csr_array((chances.ravel(), (rows, targets.ravel())), (2 * states, states))
+    rewards = rng.random((states, 2))
+    rewards[safe:] = penalty
+    expected = np.zeros(safe)
+    own = moves[: 2 * safe : 2, :safe]
+    for _ in range(400):
+        expected = rewards[:safe, 0] + 0.9 * own @ expected
+    mdp = eligo.FiniteMDP(moves, rewards, np.eye(1, states)[0])
+    values, policy = mdp.policy_iteration(0.9)
+    assert policy[:safe, 0].all()
+    assert values[:safe] == pytest.approx(expected, rel=1e-9)
+    assert mdp.performance(policy, 0.9) == pytest.approx(expected[0], rel=1e-9)

@@ -17,6 +17,8 @@ Indices: TypeAlias = NDArray[np.intp]
 
 # The factors of a larger model may fill in to a dense matrix, so it is solved by iteration.
 _MOST_STATES_FACTORED = 3000
+# Each round of the iteration gains 13 digits, and these cover all of float64's range.
+_MOST_ROUNDS = 50
 # A band is quicker than sparse factors while its half is at most so many times an average row.
 _WIDEST_BAND = 32
 TOO_SLOW = (
@@ -79,16 +81,35 @@ class Sparse:
 
     @cached_property
     def _factors(self) -> Any:
+        """Of the transpose, which for a chain needs no pivoting. That could mix a state's equation
+        with one whose numbers are far larger."""
         try:
-            return linalg.splu(self._matrix.tocsc())
+            return linalg.splu(self._matrix.T)
         except RuntimeError:
             raise ValueError(TOO_SLOW) from None
 
     def solve(self, b: Floats, transposed: bool = False) -> Floats:
         if len(b) > _MOST_STATES_FACTORED and "_factors" not in vars(self):
-            matrix = self._matrix.T if transposed else self._matrix
-            x: Floats = linalg.lgmres(matrix, b, rtol=1e-14, maxiter=12)[0]
-            if np.abs(matrix @ x - b).max() <= 1e-13 * max(np.abs(b).max(), np.abs(x).max()):
+            x = _by_iteration(self._matrix.T if transposed else self._matrix, b)
+            if x is not None:
                 return x
             # Slow to converge means slow to mix: a chain or a grid, whose factors stay sparse.
-        return np.asarray(self._factors.solve(b, "T" if transposed else "N"), np.float64)
+        return np.asarray(self._factors.solve(b, "N" if transposed else "T"), np.float64)
+
+
+def _by_iteration(matrix: Any, b: Floats) -> Floats | None:
+    """None if it is slow to converge. One round is exact only beside the largest numbers, so
+    further ones correct the rows that are still wrong beside their own."""
+    x, wrong, sizes = np.zeros(len(b)), b, abs(matrix)
+    least = abs(b[b != 0]).min(initial=np.inf)
+    for _ in range(_MOST_ROUNDS):
+        if not (scale := abs(wrong).max()):
+            return x
+        wrong = wrong / scale
+        change = linalg.lgmres(matrix, wrong, rtol=1e-14, maxiter=12)[0]
+        if not abs(matrix @ change - wrong).max() <= 1e-13 * max(1, abs(change).max()):
+            break
+        x += scale * change
+        wrong = b - matrix @ x
+        wrong[abs(wrong) <= 1e-12 * (sizes @ abs(x) + least)] = 0
+    return None
