@@ -215,7 +215,37 @@ def test_least_squares_does_not_depend_on_the_units_of_the_inputs(units, dtype, 
     plain = np.random.default_rng(0).uniform(0, 1, (600, 1, 2))
     obs = np.concatenate([plain * units, np.zeros((600, 1, spare))], axis=-1)
     targets = plain @ [3, -10] + 1
-    space = gymnasium.spaces.Box(-np.inf, np.inf, obs.shape[-1:], np.float64)
+    space = Box(-np.inf, np.inf, obs.shape[-1:], np.float64)
     value = eligo.ValueFunction(space, eligo.Identity(), dtype=dtype)
     value.fit(eligo.Batch(obs, np.zeros((600, 1), int), targets), targets)
     assert value(obs) == pytest.approx(targets, abs=2e-3)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+@pytest.mark.parametrize("kind", ["table", "identity", "per action"])
+def test_features_that_the_batch_hardly_reaches_get_no_huge_weights(kind, unit):
+    rng = np.random.default_rng(0)
+    bumps = np.exp(-0.5 * ((np.arange(100)[:, None] - np.linspace(0, 99, 10)) / 8) ** 2)
+    states = rng.integers(40, size=(2000, 1))
+    targets = states / 40 + 0.1 * rng.normal(size=states.shape)
+    if kind == "table":
+        everywhere, space = np.arange(100), Discrete(100)
+        value = eligo.ValueFunction(space, eligo.Table(bumps * unit))
+    elif kind == "identity":
+        everywhere = bumps * min(unit, 100)
+        space = Box(0, min(unit, 100), (10,), np.float64)
+        value = eligo.ValueFunction(space, eligo.Identity())
+    else:
+        everywhere = bumps[:, None].repeat(2, axis=1) * min(unit, 100)
+        space = Box(0, min(unit, 100), (2, 10), np.float64)
+        value = eligo.ActionValues(space, Discrete(2), eligo.PerAction())
+    value.fit(eligo.Batch(everywhere[states], 0 * states, targets), targets)
+    values = value(everywhere).reshape(100, -1)[:, 0]
+    assert values[:40] == pytest.approx(np.arange(40) / 40, abs=0.05)
+    assert np.abs(values).max() < 1e5
+
+
+def test_least_squares_makes_the_shortest_change():
+    value = eligo.ValueFunction(Discrete(2), eligo.Table([[1, 0.01], [0, 1]]))
+    value.fit(eligo.Batch([[0]], [[0]], [[0]]), [[1.0]])
+    assert value.weights == pytest.approx(np.array([1, 0.01]) / 1.0001)

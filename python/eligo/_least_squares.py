@@ -92,9 +92,13 @@ def _solver(function: Any, inputs: list[Array]) -> Callable[[Floats], Array]:
 def _units(function: Any, inputs: list[Array], squares: Floats) -> Floats:
     """A power of 256 near the size of each feature, from its sum of squares. Features that have the
     user's units are divided by it, or else the small ones would pass for rounding errors."""
-    if isinstance(function._features, _Scaled):
+    reach = function._features._reach(function._home.encoding.observations)
+    if reach is None:
         return np.ones(math.prod(function._each))
-    units: Floats = np.ldexp(1.0, (np.frexp(squares / len(inputs[0]))[1] + 8) // 16 * 8)
+    seen = (squares / len(inputs[0])).reshape(-1, len(reach))
+    # One that is small only in this batch is not enlarged: its weight would be huge elsewhere.
+    sizes = np.maximum(seen, np.minimum(reach**2, seen.max()))
+    units: Floats = np.ldexp(1.0, (np.frexp(sizes.ravel())[1] + 8) // 16 * 8)
     return units
 
 

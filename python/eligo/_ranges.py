@@ -56,6 +56,12 @@ def declared(observations: Observations) -> Ranges:
     return Ranges(observations.low, observations.high, np.zeros(observations.size, bool))
 
 
+def reach(observations: Observations) -> Floats:
+    """The size that each input can have, or 0 where its bounds are too wide to believe."""
+    low, high = observations.low, observations.high
+    return np.where(high - low <= _EVERYDAY, np.maximum(-low, high), 0)
+
+
 def found(observations: Observations, seen: Floats) -> Ranges:
     """The declared bounds where they suit the observations `seen`, and elsewhere a soft range."""
     least, most = seen.min(axis=0), seen.max(axis=0)

@@ -79,6 +79,10 @@ class Features(ABC):
         size = self._size(observations)
         return (size,) if self._actions(observations) else (outputs, size)
 
+    def _reach(self, observations: Observations) -> Floats | None:
+        """For features in the user's units, the size that each can have, or 0 if it is unknown."""
+        return None
+
     def _declared_ranges(self, observations: Observations) -> Ranges:
         """The ranges of the inputs where no learner finds them."""
         return _ranges.declared(observations)
@@ -118,6 +122,12 @@ class Identity(Features):
 
     def _size(self, observations: Observations) -> int:
         return 2 if observations.states else int(np.maximum(observations.categories, 1).sum()) + 1
+
+    def _reach(self, observations: Observations) -> Floats:
+        reach, counts = _ranges.reach(observations), observations.categories
+        if not observations.states:
+            reach = np.where(counts, 1, reach).repeat(np.maximum(counts, 1))
+        return np.append(reach, 1)
 
     def _build(self, setting: _Setting) -> core.Basis:
         origin, observations = setting.origin, setting.observations
@@ -187,6 +197,10 @@ class Table(Features):
     def _actions(self, observations: Observations) -> int:
         return np.shape(self.x)[1] if np.ndim(self.x) == 3 else 0
 
+    def _reach(self, observations: Observations) -> Floats:
+        reach: Floats = np.abs(self.x).reshape(-1, self._size(observations)).max(axis=0)
+        return reach
+
     def _build(self, setting: _Setting) -> core.Basis:
         return setting.kernels.table(np.asarray(self.x))
 
@@ -205,6 +219,10 @@ class PerAction(Features):
 
     def _actions(self, observations: Observations) -> int:
         return observations.shape[0]
+
+    def _reach(self, observations: Observations) -> Floats:
+        reach: Floats = _ranges.reach(observations).reshape(observations.shape).max(axis=0)
+        return reach
 
     def _build(self, setting: _Setting) -> core.Basis:
         return setting.kernels.per_action(setting.origin.reshape(setting.observations.shape))
