@@ -15,11 +15,12 @@ batch = eligo.Collector(mdp, policy, seed=0).collect(episodes=EPISODES)
 obs, weight = batch.obs, batch.valid * GAMMA**batch.episode_steps / EPISODES
 returns = eligo.discounted_returns(batch.rewards, gamma=GAMMA, terminated=batch.terminated, axis=1)
 advantages, control = returns - v[obs], q[obs, batch.actions] - v[obs]
-variance = np.maximum(np.sum(pi * (q - v[:, None]) ** 2, axis=1)[obs], 1e-300)
+variance = np.sum(pi * (q - v[:, None]) ** 2, axis=1)[obs]
+steps = {"axis": (1, 2), "where": batch.valid, "keepdims": True}
 etas = {
     "no control variate": 0,
     "standard": 1,
-    "adaptive": advantages * control / variance,
+    "adaptive": np.sum(advantages * control, **steps) / np.sum(variance, **steps),
     "conservative": 1 * (advantages * control > 0),
     "aggressive": np.sign(advantages * control),
 }

@@ -125,11 +125,18 @@ def standard_errors(gradients, exact):
 
 
 @pytest.mark.parametrize("variant", ["standard", "adaptive", "conservative", "aggressive"])
-def test_only_the_standard_variant_is_unbiased(variant):
+def test_only_an_eta_that_follows_the_steps_own_action_is_biased(variant):
     mdp = eligo.FiniteMDP(*random_mdp(1))
     policy, gradients = estimates(mdp, variant)
     errors = standard_errors(gradients, mdp.gradient(policy, 0.9))
-    assert errors < 4 if variant == "standard" else errors > 8
+    assert errors < 4 if variant in ("standard", "adaptive") else errors > 8
+
+
+@pytest.mark.parametrize("variant", ["standard", "adaptive", "conservative", "aggressive"])
+def test_every_variant_learns(variant):
+    agent = eligo.QProp("CartPole-v1", variant=variant, runs=3, seed=0)
+    agent.learn(40_000)
+    assert np.median(agent.evaluate(20).mean(axis=1)) > 400
 
 
 def test_it_is_unbiased_for_a_gaussian():

@@ -61,6 +61,11 @@ CASES = [
         {"features": NETWORK, "batch_steps": 30, "epochs": 2, "buffer": 700},
     ),
     (eligo.QProp, "Taxi-v4", {"features": eligo.OneHot(), "batch_steps": 30, "masked": True}),
+    (
+        eligo.QProp,
+        "CartPole-v1",
+        {"features": eligo.Identity(), "variant": "adaptive", "batch_episodes": 9, "epochs": 1},
+    ),
     (eligo.DQN, "CartPole-v1", {"features": NETWORK, "buffer": 300, "warmup": 50}),
 ]
 cases = pytest.mark.parametrize(("learner", "env", "settings"), CASES)

@@ -23,7 +23,8 @@ class QProp(BatchLearner):
     """Batch actor-critic with action values `q`, learned from replay, as a control variate.
 
     Args:
-        variant: How η is chosen. "standard" is η = 1, and the only one that adds no bias.
+        variant: How η is chosen. "standard" is η = 1, and "adaptive" is fitted to each batch.
+            "conservative" and "aggressive" depend on the step's own action, which adds bias.
         lam: The λ of GAE.
         epochs, minibatch, clip: As for `PPO`. They stand in for the paper's trust region.
         buffer: How many of its latest steps a run keeps for `q`.
@@ -83,7 +84,7 @@ class QProp(BatchLearner):
         agreement = advantages * control
         eta = {
             "standard": np.ones_like(control),
-            "adaptive": np.divide(agreement, variance, np.zeros_like(control), where=variance > 0),
+            "adaptive": _ratio_of_sums(agreement, variance, batch.valid),
             "conservative": 1.0 * (agreement > 0),
             "aggressive": np.sign(agreement),
         }[self.variant]
@@ -127,3 +128,10 @@ class QProp(BatchLearner):
         report = self.q.fit(steps, targets, self.q_optimizer, minibatch=minibatch)
         self.slow_q.move_toward(self.q, learning * np.squeeze(self.target_rate))
         return np.asarray(report["loss"])
+
+
+def _ratio_of_sums(above: Array, below: Array, valid: Array) -> Array:
+    """Over each run's steps. They are added in order, so that padding changes no bit."""
+    terms = np.where(valid, [above, below], 0).reshape(2, *valid.shape[:-2], -1)
+    top, bottom = terms.cumsum(-1, np.float64)[..., -1:, None]
+    return np.divide(top, bottom, np.zeros(valid.shape, above.dtype), where=bottom > 0)
