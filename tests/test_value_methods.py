@@ -320,3 +320,25 @@ def test_what_follows_a_termination_is_not_read():
     batch = eligo.Batch([[1]], [[0]], [[3]], [[-1]], terminated=[[True]])
     eligo.fitted_q_iteration(q, batch, gamma=0.9, iterations=2)
     assert q(1, 0) == 3
+
+
+@pytest.mark.parametrize("features", [None, eligo.Fourier(3), eligo.MLP(8)], ids=repr)
+def test_features_are_not_fitted_to_a_sliver_of_their_range(features):
+    obs = np.linspace(0, 300, 50).reshape(-1, 1, 1)
+    batch = eligo.Batch(obs, np.zeros((50, 1), int), obs[..., 0], obs)
+    q = eligo.ActionValues(Box(0, 1e6, (1,)), Discrete(2), features)
+    with pytest.raises(ValueError, match=r"bounds 0 and 1e\+06, and runs from 0 to 300.*low="):
+        eligo.fitted_q_iteration(q, batch, gamma=0.9, iterations=1)
+
+
+@pytest.mark.parametrize("parts", [1, 6])
+@pytest.mark.parametrize("runs", [None, 2])
+def test_tiles_evaluate_a_policy_whose_action_has_many_parts(parts, runs):
+    spaces = Box(-1, 1, (1,)), Box(-1, 1, (parts,))
+    obs, next_obs = np.random.default_rng(0).uniform(-1, 1, (2, 4000, 1, 1))
+    actions = eligo.GaussianPolicy(*spaces, seed=0).sample(obs).clip(-1, 1)
+    batch = eligo.Batch(obs, actions, -1 - np.mean((actions - 0.5) ** 2, axis=-1), next_obs)
+    policy, q = eligo.GaussianPolicy(*spaces, runs=runs), eligo.ActionValues(*spaces, runs=runs)
+    eligo.fitted_q_iteration(q, batch, gamma=0.9, iterations=100, policy=policy)
+    # At the policy's mean of 0, each step pays −1.25.
+    assert np.allclose(q.under(policy, obs), -12.5, rtol=0.01)

@@ -10,7 +10,7 @@ import numpy as np
 
 from eligo._least_squares import LeastSquares
 from eligo.batch import Array, Batch
-from eligo.features import Tiles
+from eligo.features import Tiles, _Scaled
 from eligo.network import MLP
 from eligo.optimizers import Adam
 
@@ -20,8 +20,9 @@ _NETWORK_STEPS, _MINIBATCH, _TILE_ROUNDS = 256, 64, 4
 
 
 def choose(function: Any, batch: Batch, inputs: tuple[Array, ...]) -> Fit:
-    if isinstance(function._features, MLP):
+    if isinstance(function._features, _Scaled) and function._features.low is None:
         _require_scaled(function, batch)
+    if isinstance(function._features, MLP):
         return _by_adam(function, batch)
     if isinstance(function._features, Tiles):
         return _by_tiles(function, batch, inputs)
@@ -29,21 +30,24 @@ def choose(function: Any, batch: Batch, inputs: tuple[Array, ...]) -> Fit:
 
 
 def _require_scaled(function: Any, batch: Batch) -> None:
-    """A network takes an input with no bounds as it is, and cannot learn from one far from ±1."""
-    encoding = function._home.encoding
-    observations = encoding.observations
-    ranges, seen = encoding.ranges[function._features], batch.obs[batch.valid]
-    if function._features.low is not None or not seen.size:
+    """Features cannot tell apart inputs that fill a sliver of their declared range. A network takes
+    an input with no bounds as it is, and cannot learn from one far from ±1."""
+    encoding, features = function._home.encoding, function._features
+    observations, ranges = encoding.observations, encoding.ranges[features]
+    seen = batch.obs[batch.valid].reshape(-1, observations.size).astype(np.float64)
+    if not seen.size:
         return
-    seen = seen.reshape(-1, observations.size).astype(np.float64)
     least, most = seen.min(axis=0), seen.max(axis=0)
     span, size = most - least, np.maximum(-least, most)
-    unbounded = np.isinf(observations.high - observations.low) & ~ranges.soft
-    if (unsuited := unbounded & ((size > 50) | ((span > 0) & (span < 0.02)))).any():
+    sliver = (span > 0) & (span < (ranges.high - ranges.low) / 100) & (observations.counts == 0)
+    unbounded = np.isinf(observations.high - observations.low)
+    if (unsuited := (sliver | (unbounded & (size > 50))) & ~ranges.soft).any():
         i = unsuited.argmax()
+        bounds = f"the bounds {ranges.low[i]:g} and {ranges.high[i]:g}"
         raise ValueError(
-            f"input {i} has no bounds, and runs from {least[i]:g} to {most[i]:g} in the batch: "
-            "give the MLP low= and high=, such as each input's least and greatest"
+            f"input {i} has {'no bounds' if unbounded[i] else bounds}, and runs from {least[i]:g} "
+            f"to {most[i]:g} in the batch: give {features!r} low= and high=, such as each input's "
+            "least and greatest"
         )
 
 
@@ -69,23 +73,31 @@ def _by_tiles(function: Any, batch: Batch, inputs: tuple[Array, ...]) -> Fit:
     each = [function.runs] if per_run and not batch.runs else []
     *given, valid = (np.broadcast_to(x, (*each, *x.shape)) for x in (*inputs, batch.valid))
     # Each weight's Σ x² over the steps, which for an x of 1 is their count.
-    squares, terms = (
-        function.gradient(*given, valid, per_run=per_run),
-        actions.size if actions else 1,
-    )
+    squares = function.gradient(*given, valid, per_run=per_run).astype(np.float64)
+    terms, means = actions.size if actions else 1, None
     if actions and not actions.choices:
+        # The terms in the action move about their means in the tile. They then leave its level
+        # alone, which can take a whole step however many they are.
+        counts, totals = np.maximum(squares[..., :1, :], 1), squares[..., 1:, :].copy()
         centre, radius, low, high = actions.ranges().T
         u = (given[1].reshape(*valid.shape, -1).clip(low, high) - centre) / radius
         for i in range(parts := actions.size):
             sums = function.gradient(*given, valid * u[..., i] ** 2, per_run=per_run)
             squares[..., [1 + i, 1 + parts + i], :] = sums[..., [0, 1 + parts + i], :]
-        terms = 1 + 2 * parts
+        means, terms, plain = totals / counts, 1, squares[..., 1:, :]
+        # A spread far below the sum of squares is lost in its rounding.
+        plain[:] = 2 * parts * np.maximum(plain - means * totals, 1 + 1e-4 * plain)
     share = 1 / (function._features.tilings * terms * np.maximum(squares, 1))
 
     def fit(targets: Array) -> None:
         for _ in range(_TILE_ROUNDS):
             errors = np.where(valid, targets - function(*given, per_run=per_run), 0)
             sums = function.gradient(*given, errors, per_run=per_run)
-            function.weights = function.weights + share * sums
+            if means is not None:
+                sums[..., 1:, :] -= means * sums[..., :1, :]
+            change = share * sums
+            if means is not None:
+                change[..., 0, :] -= (means * change[..., 1:, :]).sum(axis=-2)
+            function.weights = function.weights + change
 
     return fit
