@@ -249,3 +249,14 @@ def test_least_squares_makes_the_shortest_change():
     value = eligo.ValueFunction(Discrete(2), eligo.Table([[1, 0.01], [0, 1]]))
     value.fit(eligo.Batch([[0]], [[0]], [[0]]), [[1.0]])
     assert value.weights == pytest.approx(np.array([1, 0.01]) / 1.0001)
+
+
+@pytest.mark.parametrize(("actions", "small"), [(2, 1e-5), (2, 1e-12), (40, 1e-2), (40, 1e-6)])
+def test_least_squares_uses_an_input_that_is_tiny_beside_its_bounds(actions, small):
+    rng = np.random.default_rng(0)
+    plain, taken = rng.random((4000, 1, 30)), rng.integers(actions, size=(4000, 1))
+    obs, targets = plain * np.r_[1e4, small, [1] * 28], plain[..., 0] + plain[..., 1]
+    space = Box(0, np.r_[np.inf, 1000, [1] * 28], dtype=np.float64)
+    q = eligo.ActionValues(space, Discrete(actions), eligo.Identity())
+    q.fit(eligo.Batch(obs, taken, targets), targets)
+    assert np.std(q(obs, taken) - targets) < 1e-3

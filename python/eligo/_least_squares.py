@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,14 @@ from numpy.typing import ArrayLike
 from eligo import _checks, _stateful
 from eligo._checks import Floats
 from eligo.batch import Array, Batch
-from eligo.features import Aggregate, OneHot, Tiles, _Scaled
+from eligo.features import Aggregate, OneHot, Tiles
 from eligo.network import MLP
 
 # Up to this many weights, it is solved directly.
 _MOST_FOR_QR = 1024
 _STEPS_AT_ONCE = 4096
+# The share of the targets' variance that features which are small in the batch must explain.
+_WORTH_HUGE_WEIGHTS = 1e-3
 
 
 class LeastSquares:
@@ -60,9 +63,10 @@ class LeastSquares:
                     "targets", goals[run, used] if goals.ndim > 1 else goals[used]
                 )
                 errors = wanted - values[run, used]
-                weights[run] += solve(errors)
+                spread = _centre(wanted)
+                weights[run] += solve(errors, spread)
                 report[0, run] = errors.dot(errors) / len(errors)
-                if spread := _centre(wanted):
+                if spread:
                     report[1, run] = 1 - _centre(errors) / spread
         function.weights, function._report = weights.reshape(function._shape), report
         return report
@@ -74,67 +78,100 @@ def _centre(numbers: Floats) -> float:
     return float(numbers.dot(numbers))
 
 
-def _solver(function: Any, inputs: list[Array]) -> Callable[[Floats], Array]:
-    """Gives, for some errors, the shortest change of the weights that best cancels them."""
+def _solver(function: Any, inputs: list[Array]) -> Callable[[Floats, float], Array]:
+    """Gives, for some errors, the shortest change of the weights that best cancels them. It also
+    takes the sum of the targets' squares about their mean."""
     features, actions, size = function._features, function._actions, math.prod(function._each)
     if isinstance(features, OneHot | Aggregate) and (actions is None or actions.single):
         # Each step has one weight, which goes to the mean of its steps.
         counts = np.maximum(function.gradient(*inputs, 1).ravel(), 1)
-        return lambda errors: function.gradient(*inputs, errors).ravel() / counts
+        return lambda errors, _: function.gradient(*inputs, errors).ravel() / counts
     if size > _MOST_FOR_QR or (isinstance(features, Tiles) and len(inputs[0]) * size**2 > 1e9):
-        squares: Any = 0
-        for _, rows in () if isinstance(features, _Scaled) else _blocks(function, inputs):
-            squares += np.einsum("ij,ij->j", rows, rows)
-        return partial(_by_iteration, function, inputs, _units(function, inputs, squares))
+        return _Iterative(function, inputs)
     return _Direct(function, inputs)
 
 
-def _units(function: Any, inputs: list[Array], squares: Floats) -> Floats:
-    """A power of 256 near the size of each feature, from its sum of squares. Features that have the
-    user's units are divided by it, or else the small ones would pass for rounding errors."""
-    reach = function._features._reach(function._home.encoding.observations)
-    if reach is None:
-        return np.ones(math.prod(function._each))
-    seen = (squares / len(inputs[0])).reshape(-1, len(reach))
-    # One that is small only in this batch is not enlarged: its weight would be huge elsewhere.
-    sizes = np.maximum(seen, np.minimum(reach**2, seen.max()))
-    units: Floats = np.ldexp(1.0, (np.frexp(sizes.ravel())[1] + 8) // 16 * 8)
-    return units
+class _Solver(ABC):
+    """Features in the user's units are divided by their size, or else the small ones would pass for
+    rounding errors. One that is small only in this batch is left so, as a huge weight on it would
+    do harm elsewhere, unless the targets need it."""
+
+    def __init__(self, function: Any, inputs: list[Array], careful: bool = True) -> None:
+        self._function, self._inputs, self._size = function, inputs, math.prod(function._each)
+        observations = function._home.encoding.observations
+        self._reach, self._careful = function._features._reach(observations), careful
+        self._precision = float(np.finfo(function._home.encoding.dtype).eps)
+        self._units, self._left_small = np.ones(self._size), 0
+
+    def __call__(self, errors: Floats, spread: float) -> Array:
+        change = self._solve(errors)
+        if not self._left_small:
+            return change
+        left = errors - self._values(change)
+        if (before := left.dot(left)) <= _WORTH_HUGE_WEIGHTS * spread:
+            return change
+        further = self._bold._solve(left)
+        left -= self._values(further)
+        by_chance = 4 * before * self._left_small / len(left)
+        needed = before - left.dot(left) > max(_WORTH_HUGE_WEIGHTS * spread, by_chance)
+        return change + further if needed else change
+
+    @abstractmethod
+    def _solve(self, errors: Floats) -> Floats: ...
+
+    @cached_property
+    def _bold(self) -> _Solver:
+        return type(self)(self._function, self._inputs, careful=False)
+
+    @cached_property
+    def _scratch(self) -> Any:
+        return _stateful.of_run(self._function, 0)
+
+    def _values(self, weights: Floats) -> Floats:
+        self._scratch.weights = weights.reshape(self._scratch._each)
+        return np.asarray(self._scratch(*self._inputs), np.float64)
+
+    def _measure(self, squares: Floats) -> None:
+        """Takes a power of 256 near the size of each feature, from its sum of squares."""
+        if self._reach is None:
+            return
+        seen = (squares / len(self._inputs[0])).reshape(-1, len(self._reach))
+        sizes = [seen, np.maximum(seen, np.minimum(self._reach**2, seen.max()) * self._careful)]
+        own, powers = (np.frexp(sizes)[1].reshape(2, -1) + 8) // 16 * 8
+        self._units = np.ldexp(1.0, powers)
+        self._left_small = int(np.count_nonzero((own < powers) & (squares > 0)))
+
+    def _blocks(self) -> Iterator[tuple[slice, Floats]]:
+        """Some of the steps, and a row of features for each."""
+        for first in range(0, len(self._inputs[0]), _STEPS_AT_ONCE):
+            part = slice(first, first + _STEPS_AT_ONCE)
+            rows = self._function._slopes(*(each[part] for each in self._inputs))
+            yield part, rows.reshape(-1, self._size).astype(np.float64, copy=False)
 
 
-def _blocks(function: Any, inputs: list[Array]) -> Iterator[tuple[slice, Floats]]:
-    """Some of the steps, and a row of features for each."""
-    for first in range(0, len(inputs[0]), _STEPS_AT_ONCE):
-        part = slice(first, first + _STEPS_AT_ONCE)
-        rows = function._slopes(*(each[part] for each in inputs))
-        yield part, rows.reshape(-1, math.prod(function._each)).astype(np.float64, copy=False)
-
-
-class _Direct:
+class _Direct(_Solver):
     """By the normal equations if they are exact to the weights' precision, and otherwise by QR."""
 
-    def __init__(self, function: Any, inputs: list[Array]) -> None:
-        self._function, self._inputs, self._size = function, inputs, math.prod(function._each)
-        self._precision = float(np.finfo(function._home.encoding.dtype).eps)
-        self._inverse: Floats | None = None
-        self._needs_qr = False
+    _inverse: Floats | None = None
+    _needs_qr = False
 
-    def __call__(self, errors: Floats) -> Array:
+    def _solve(self, errors: Floats) -> Floats:
         if self._needs_qr:
             return self._by_qr(errors)
         gram: Any = 0
         pull: Any = 0
         with np.errstate(all="ignore"):
-            for part, rows in _blocks(self._function, self._inputs):
+            for part, rows in self._blocks():
                 pull += errors[part].dot(rows)
                 if self._inverse is None:
                     gram += rows.T.dot(rows)
             if self._inverse is None:
-                self._units = _units(self._function, self._inputs, gram.diagonal())
+                self._measure(gram.diagonal())
                 self._inverse = self._invert(gram / self._units / self._units[:, None])
         if self._inverse is None:
             self._needs_qr = True
             return self._by_qr(errors)
+        self._left_small = 0  # None was lost, as the equations are exact.
         change: Floats = self._inverse.dot(pull / self._units) / self._units
         return change
 
@@ -147,31 +184,37 @@ class _Direct:
         condition = math.sqrt(np.vdot(gram, gram) * np.vdot(inverse, inverse))
         return inverse if 0 < condition * 2**-52 < max(self._precision, 1e-12) else None
 
-    def _by_qr(self, errors: Floats) -> Array:
+    def _by_qr(self, errors: Floats) -> Floats:
         triangle: Any = np.empty((0, self._size + 1))
-        for part, rows in _blocks(self._function, self._inputs):
+        for part, rows in self._blocks():
             block = np.column_stack([rows / self._units, errors[part]])
             triangle = np.linalg.qr(np.vstack([triangle, block]), "r")
         cutoff = max(self._precision, 1e-13)
-        change: Array = np.linalg.lstsq(triangle[:, :-1], triangle[:, -1], cutoff)[0] / self._units
+        change: Floats = np.linalg.lstsq(triangle[:, :-1], triangle[:, -1], cutoff)[0] / self._units
         return change
 
 
-def _by_iteration(function: Any, inputs: list[Array], units: Floats, errors: Floats) -> Floats:
-    from scipy.sparse.linalg import LinearOperator, lsmr
+class _Iterative(_Solver):
+    def __init__(self, function: Any, inputs: list[Array], careful: bool = True) -> None:
+        super().__init__(function, inputs, careful)
+        if self._reach is not None:
+            squares: Any = sum(np.einsum("ij,ij->j", rows, rows) for _, rows in self._blocks())
+            self._measure(squares)
 
-    scratch = _stateful.of_run(function, 0)
+    def _solve(self, errors: Floats) -> Floats:
+        from scipy.sparse.linalg import LinearOperator, lsmr
 
-    def forward(change: Array) -> Array:
-        scratch.weights = (change.ravel() / units).reshape(scratch._each)
-        return np.asarray(scratch(*inputs), np.float64)
+        units, tolerance = self._units, max(10 * self._precision, 1e-12)
 
-    def backward(scale: Array) -> Array:
-        return np.asarray(scratch.gradient(*inputs, scale.ravel()), np.float64).ravel() / units
+        def forward(change: Floats) -> Floats:
+            return self._values(change.ravel() / units)
 
-    size, tolerance = scratch.weights.size, max(10 * np.finfo(scratch.weights.dtype).eps, 1e-12)
-    operator = LinearOperator((len(errors), size), forward, backward, dtype=np.float64)
-    change: Floats = lsmr(
-        operator, errors, atol=tolerance, btol=tolerance, conlim=0, maxiter=4 * size
-    )[0]
-    return change / units
+        def backward(scale: Floats) -> Floats:
+            pull: Floats = self._function.gradient(*self._inputs, scale.ravel()).ravel() / units
+            return pull
+
+        operator = LinearOperator((len(errors), self._size), forward, backward, dtype=np.float64)
+        change: Floats = lsmr(
+            operator, errors, atol=tolerance, btol=tolerance, conlim=0, maxiter=4 * self._size
+        )[0]
+        return change / units
