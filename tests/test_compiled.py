@@ -177,3 +177,22 @@ print(env.step(0)[1], env.fingerprint, "numba" in sys.modules)
     for sent, reward in ((env, 4 + math.e), (priced()[0], 2.0)):
         result = subprocess.check_output([sys.executable, "-c", code], input=pickle.dumps(sent))
         assert result.decode().split() == [str(reward), sent.fingerprint, "False"]
+
+
+def test_arrays_that_overlap_are_read_before_they_are_written():
+    def reset(state, rng):
+        state[0] = 1
+
+    def step(state, action, rng):
+        state[1:] += state[:-1]
+        np.add(state[:-1], 0.0, state[1:])
+        state[1:] = state[:-1]
+        return 2.0**-action, False
+
+    env = eligo.CompiledEnv(
+        reset, step, observation_space=Box(0, 9, (6,)), action_space=Discrete(2)
+    )
+    envs = eligo.make_vec(env, 1)
+    envs.reset(seed=0)
+    obs, rewards, *_ = envs.step([1])
+    assert (obs.tolist(), rewards) == ([[1, 1, 1, 1, 0, 0]], 0.5)

@@ -279,3 +279,19 @@ def test_wrong_use_is_refused():
     envs.reset()
     with pytest.raises(ValueError, match="from -2 to 0, got 1 for environment 1"):
         envs.step([[0, 0], [1, 1]])
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda state, action, rng: (2**-action, True),
+        lambda state, action, rng: (pow(2, -action), True),
+        lambda state, action, rng: (1 if action == 0 else (action + 1) ** -1, True),
+    ],
+)
+def test_an_integer_to_a_negative_power_is_never_a_silent_zero(step):
+    envs = eligo.make_vec(of_step(step), 1, autoreset_mode="SameStep")
+    envs.reset(seed=0)
+    assert envs.step([0])[1] == 1
+    with pytest.raises(RuntimeError, match="integer to a negative power"):
+        envs.step([1])

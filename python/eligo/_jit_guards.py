@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import extending, types
-from numba.core import analysis, cgutils, compiler, compiler_machinery, errors, ir, ir_utils
+from numba.core import (
+    analysis,
+    cgutils,
+    compiler,
+    compiler_machinery,
+    errors,
+    imputils,
+    ir,
+    ir_utils,
+)
 from numba.core.untyped_passes import InlineClosureLikes
+
+_POWERS = operator.pow, operator.ipow, pow, np.power
 
 
 class Compiler(compiler.CompilerBase):
@@ -21,7 +34,9 @@ class Compiler(compiler.CompilerBase):
 @compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
 class _Guard(compiler_machinery.FunctionPass):
     """Raises where Python would: on reading a variable that has no value yet, and on `a += b` or a
-    ufunc's `out` with shapes that do not fit. Refuses `.flat`, whose indices go unchecked."""
+    ufunc's `out` with shapes that do not fit. These read copies, as they may overlap what they
+    write. Raises on an integer to a negative power, which would be 0. Refuses `.flat`, whose
+    indices go unchecked."""
 
     _name = "eligo_guard"
 
@@ -61,40 +76,48 @@ def _assign(flag: Any, value: bool) -> Any:
 
 def _guarded(statement: Any, flags: dict[str, Any], function: Any) -> list[Any]:
     """The statement, after the checks that it needs."""
-    read, checks, after = [variable.name for variable in statement.list_vars()], [], []
+    read, before, after = [variable.name for variable in statement.list_vars()], [], []
+    scope, loc = function.blocks[min(function.blocks)].scope, statement.loc
+
+    def call(check: Any, *arguments: Any) -> Any:
+        callee, result = scope.make_temp(loc), scope.make_temp(loc)
+        before.append(ir.Assign(ir.Global("check", check, loc), callee, loc))
+        before.append(ir.Assign(ir.Expr.call(callee, list(arguments), (), loc), result, loc))
+        return result
+
     if isinstance(statement, ir.Assign):
         read.remove(statement.target.name)
         if statement.target.name in flags:
             after = [_assign(flags[statement.target.name], True)]
-        if isinstance(statement.value, ir.Expr):
-            checks = [(_require_fit, pair) for pair in _written(statement.value, function)]
-    checks[:0] = [(_require_assigned, [flags[name]]) for name in read if name in flags]
-    before, scope, loc = [], function.blocks[min(function.blocks)].scope, statement.loc
-    for check, arguments in checks:
-        callee, result = scope.make_temp(loc), scope.make_temp(loc)
-        before.append(ir.Assign(ir.Global("check", check, loc), callee, loc))
-        before.append(ir.Assign(ir.Expr.call(callee, arguments, (), loc), result, loc))
+    for name in read:
+        if name in flags:
+            call(_require_assigned, flags[name])
+    if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Expr):
+        _guard_expression(statement.value, function, call)
     return [*before, statement, *after]
 
 
-def _written(expression: Any, function: Any) -> list[list[Any]]:
-    """Each [destination, source] of an operation that may write element by element."""
+def _guard_expression(expression: Any, function: Any, call: Callable[..., Any]) -> None:
     if expression.op == "getattr" and expression.attr == "flat":
         raise errors.TypingError(
             "Numba does not check indices into .flat: use .ravel()", expression.loc
         )
+    if expression.op in ("binop", "inplace_binop") and expression.fn in _POWERS:
+        call(_require_whole_power, expression.lhs, expression.rhs)
     if expression.op == "inplace_binop":
-        return [[expression.lhs, expression.rhs]]
+        expression.rhs = call(_fitting_copy, expression.lhs, expression.rhs)
     if expression.op != "call":
-        return []
+        return
     try:
-        ufunc = function.infer_constant(expression.func)
+        callee, given = function.infer_constant(expression.func), list(expression.args)
     except errors.ConstantInferenceError:
-        return []
-    if not isinstance(ufunc, np.ufunc):
-        return []
-    sources, outs = expression.args[: ufunc.nin], expression.args[ufunc.nin :]
-    return [[out, source] for out in outs for source in sources]
+        return
+    if any(callee is power for power in _POWERS) and len(given) > 1:
+        call(_require_whole_power, *given[:2])
+    if isinstance(callee, np.ufunc):
+        for out in given[callee.nin :]:
+            given[: callee.nin] = [call(_fitting_copy, out, x) for x in given[: callee.nin]]
+        expression.args = given
 
 
 @extending.register_jitable
@@ -104,8 +127,25 @@ def _require_assigned(assigned: bool) -> None:
 
 
 @extending.intrinsic
-def _require_fit(typing: Any, destination: Any, source: Any) -> Any:
-    """An intrinsic, so that it costs no compilation where the two are plain numbers."""
+def _require_whole_power(typing: Any, base: Any, exponent: Any) -> Any:
+    """An intrinsic, so that it costs no compilation where it does not apply."""
+    whole = all(isinstance(getattr(x, "dtype", x), types.Integer) for x in (base, exponent))
+
+    def check(powers: Any) -> None:
+        if np.any(powers < 0):
+            raise ValueError
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        if whole:
+            context.compile_internal(builder, check, types.none(exponent), given[1:])
+        return context.get_dummy_value()
+
+    return types.none(base, exponent), generate
+
+
+@extending.intrinsic
+def _fitting_copy(typing: Any, destination: Any, source: Any) -> Any:
+    """The source, copied if both are arrays."""
 
     arrays = isinstance(destination, types.Array) and isinstance(source, types.Array)
     if arrays and source.ndim > destination.ndim:
@@ -121,6 +161,8 @@ def _require_fit(typing: Any, destination: Any, source: Any) -> Any:
                 differs = [builder.icmp_signed("!=", size, n) for n in (own, size.type(1))]
                 with cgutils.if_unlikely(builder, builder.and_(*differs)):
                     context.call_conv.return_user_exc(builder, ValueError)
-        return context.get_dummy_value()
+            return context.compile_internal(builder, lambda x: x.copy(), result(source), given[1:])
+        return imputils.impl_ret_borrowed(context, builder, source, given[1])
 
-    return types.none(destination, source), generate
+    result = source.copy(layout="C", readonly=False) if arrays else source
+    return result(destination, source), generate

@@ -65,6 +65,11 @@ class Program:
             )
         self._bounds = _bounds(self.observations)
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What `CompiledEnv.replace` can change."""
+        return {**self.params._asdict(), "max_episode_steps": self.time_limit}
+
     def changed(self, params: Mapping[str, object], time_limit: int | None) -> Program:
         spaces = self.observations.space, self.actions.space
         params = {**self.params._asdict(), **params}
@@ -219,7 +224,8 @@ class Program:
                 self.play(state, action, _generator(stream), step)
             raise RuntimeError(
                 f"env raised an exception {when(step)} when compiled, but not as plain Python: "
-                "look for a NaN passed to rng, or an integer that overflows 64 bits"
+                "look for an integer to a negative power (write 2.0**-n), a NaN passed to rng, or "
+                "an integer that overflows 64 bits"
             )
         except BaseException as error:
             if cause:
