@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Dict, Discrete
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -224,3 +224,29 @@ def test_the_csv_example_gives_the_same_for_the_file_as_a_spreadsheet_saves_it(
         text = re.sub(r"(\d)\.(\d)", r"\1,\2", text) if separator == ";" else text
         Path("decisions.csv").write_bytes((text + "\r\n").encode("utf-8-sig"))
         assert result() == expected
+
+
+@pytest.mark.parametrize("column", [list, pd.Series, pl.Series])
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("episode", [[0, 0, 1], [0, 1, 2]])
+def test_a_whole_next_observation_may_be_missing_where_it_terminates(column, nested, episode):
+    rows = [[0.0, 1.0], [2.0, 3.0], [4.0, 5.0]]
+    obs = [{"x": row} for row in rows] if nested else rows
+    space = {"observation_space": Dict(x=Box(0, 9, (2,)))} if nested else {}
+    goes_on = episode[1] == 0
+    ahead = column([obs[1] if goes_on else None, None, None])
+    log = {"episode": episode, "actions": [0] * 3, "rewards": [0] * 3}
+    batch = from_rows(**log, obs=column(obs), next_obs=ahead, **space)
+    assert batch.next_obs[:, 0].tolist() == [rows[goes_on], *rows[1:]]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_next_observations_with_the_same_columns_are_matched_by_name(frame):
+    obs, ahead = frame({"x": [1], "y": [2]}), frame({"y": [4], "x": [3]})
+    batch = from_rows(episode=[0], actions=[0], rewards=[0], obs=obs, next_obs=ahead)
+    assert batch.next_obs.ravel().tolist() == [3, 4]
+
+
+def test_flags_may_be_words():
+    words = [["TRUE" if flag else "False" for flag in row] for row in MASKS]
+    assert np.array_equal(from_rows(**LOG, masks=words).masks, from_rows(**LOG, masks=MASKS).masks)

@@ -13,6 +13,7 @@ from eligo import _checks
 
 Array = NDArray[Any]
 Rows = NDArray[np.int64]
+_FLAGS = {"true": 1, "false": 0}
 
 
 def numbers(name: str, value: Any, count: int, unread: Array | None = None) -> Array:
@@ -20,6 +21,8 @@ def numbers(name: str, value: Any, count: int, unread: Array | None = None) -> A
 
     Values may be missing in the rows that are `unread`.
     """
+    if unread is not None and isinstance(value, list | tuple) and any(map(_is_missing, value)):
+        value = np.fromiter(value, object, len(value))  # A missing row has another shape.
     parts = [
         _numbers(label, _array(label, part, count), unread) for label, part in _of(name, value)
     ]
@@ -139,6 +142,7 @@ def _parsed(name: str, array: Array) -> Array:
 
 
 def _cell(name: str, cell: object, row: int) -> Array:
+    cell = _FLAGS.get(cell.strip().lower(), cell) if isinstance(cell, str) else cell
     try:
         return np.array(np.nan if _is_missing(cell) else cell, np.float64)
     except (TypeError, ValueError):

@@ -32,6 +32,7 @@ def fields(
     drop_last = _checks.switch("drop_last", drop_last)
     if next_masks is not None and (masks is None or next_obs is None):
         raise ValueError("next_masks goes with both masks and next_obs")
+    next_obs, next_masks = _in_order_of(obs, next_obs), _in_order_of(masks, next_masks)
     order, last = _order(_columns.first_rows("episode", episode), step)
     count = len(order)
     actions = _columns.numbers("actions", actions, count)
@@ -78,6 +79,12 @@ def as_rows(name: str, obs: Any, space: Space[Any]) -> Any:
             f"got the columns {list(obs.columns)}; or give a column of dicts"
         )
     return obs[list(space.keys())]
+
+
+def _in_order_of(now: Any, ahead: Any) -> Any:
+    """Two frames that have the same columns are matched by name."""
+    both = _columns.is_frame(now) and _columns.is_frame(ahead)
+    return ahead[list(now.columns)] if both and set(now.columns) == set(ahead.columns) else ahead
 
 
 def _order(first: Rows, step: Any) -> tuple[Rows, Rows]:
@@ -171,10 +178,11 @@ def _next(name: str, steps: dict[str, Any], value: Any, order: Rows, last: Rows)
         return ahead
     label, terminal, unread = f"next_{name}", steps["terminated"], np.zeros(len(order), bool)
     unread[order[terminal]] = True
+    ahead = _columns.numbers(label, value, len(order), unread)
+    if unread.all() and np.isnan(ahead).all():
+        return np.array(now)
     if name == "masks":
-        ahead = _masks(label, value, unread)
-    else:
-        ahead = _columns.numbers(label, value, len(order), unread)
+        ahead = _masks(label, ahead, unread)
     if ahead.shape != now.shape:
         raise ValueError(f"{label} must have the shape of {name}, {now.shape}, got {ahead.shape}")
     ahead = ahead.take(order, 0)
