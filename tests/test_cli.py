@@ -270,3 +270,18 @@ def test_a_task_with_no_end_is_refused_before_it_is_trained(capsys, tmp_path):
     assert main(["train", "eligo/AccessControl-v0", "--steps", "100", "--save", "a.npz"]) != 0
     assert "--average-reward" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_what_an_environment_prints_stays_out_of_the_json(capfd, monkeypatch):
+    def loud():
+        print("from Python")
+        os.write(1, b"from C")
+        return gymnasium.make("CartPole-v1")
+
+    spec = gymnasium.envs.registration.EnvSpec("Loud-v0", loud)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    assert main(["train", spec.id, *QUICK.split(), "--json"]) == 0
+    printed = capfd.readouterr()
+    assert json.loads(printed.out)["runs"] == 2
+    assert "from Python" in printed.err
+    assert "from C" in printed.err

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
+import os
 import platform
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 
 import gymnasium
@@ -22,7 +24,7 @@ _MISTAKES = (ValueError, TypeError, MemoryError, ImportError, OSError)
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
-        with _interrupts.terminable():
+        with _interrupts.terminable(), _aside() if arguments.json else contextlib.nullcontext():
             report = arguments.command(arguments)
     except (*_MISTAKES, BrokenExecutor, gymnasium.error.Error) as error:
         print(f"eligo: {error}", file=sys.stderr)
@@ -37,6 +39,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         # JSON has no NaN.
         _commands.show(json.dumps(json.loads(json.dumps(report), parse_constant=lambda name: None)))
     return 0
+
+
+@contextlib.contextmanager
+def _aside() -> Iterator[None]:
+    """Sends what an environment prints to the standard error, from C and other processes too."""
+    with open(os.dup(1), "wb") as output, contextlib.redirect_stdout(sys.stderr):
+        os.dup2(2, 1)
+        try:
+            yield
+        finally:
+            os.dup2(output.fileno(), 1)
 
 
 def _parser() -> argparse.ArgumentParser:
