@@ -385,3 +385,38 @@ def test_an_attribute_that_hides_one_of_eligos_is_refused(path):
     agent._automatic = True
     with pytest.raises(TypeError, match=r"'_automatic' hides.*rename it"):
         agent.save(path)
+
+
+@pytest.mark.parametrize("learner", [eligo.ActorCritic, eligo.BatchReinforce, eligo.PPO, eligo.DQN])
+@pytest.mark.parametrize("env", ["CliffWalking-v1", lambda: gymnasium.make("CliffWalking-v1")])
+def test_a_curve_keeps_the_return_of_an_unfinished_episode(path, learner, env):
+    agent = learner(env, runs=2, seed=0)
+    curve = agent.learn(96).curve(2)
+    assert not agent.history.episodes.any()
+    assert curve.max() <= -6
+    for _ in range(2):
+        agent.save(path)
+        agent = eligo.load(path, env)
+        assert np.array_equal(agent.history.curve(2), curve)
+        assert np.array_equal(agent[1].history.curve(2), curve[1])
+
+
+def test_a_compiled_environment_with_other_parameters_keeps_them(path):
+    def step(state, action, rng, params):
+        return params.pay, True
+
+    spaces = {"observation_space": Discrete(1), "action_space": Discrete(2)}
+    env = eligo.CompiledEnv(lambda state, rng: None, step, **spaces, params={"pay": 1.0})
+    other = eligo.CompiledEnv(lambda state, rng: None, lambda s, a, rng: (7.0, True), **spaces)
+    eligo.ActorCritic(env, env_kwargs={"pay": 2.0}).save(path)
+    eligo.load(path).save(path)
+    for given_env, pay in ((env, 2), (env.replace(pay=5.0), 5), (other, 7)):
+        assert eligo.load(path, given_env).evaluate(1) == pay
+    assert eligo.load(path, env, env_kwargs={"pay": 1.0}).evaluate(1) == 1
+
+    def notes(pay):
+        agents = eligo.load(path, env), eligo.ActorCritic(env.replace(pay=pay))
+        return " ".join(eligo.compare({str(i): a.learn(9) for i, a in enumerate(agents)}).notes)
+
+    assert "tasks differ" in notes(5.0)
+    assert "tasks differ" not in notes(2.0)

@@ -152,3 +152,22 @@ def test_compare_notes_runs_that_stopped_early_and_tasks_that_differ():
     assert "2 of 6 runs stopped before" in notes(learn(target=1))
     assert "CartPole-v1, Acrobot-v1" in notes(learn("Acrobot-v1"))
     assert "CartPole-v1(max_episode_steps=9)" in notes(learn(max_episode_steps=9))
+
+
+def test_finishing_no_episode_does_not_win():
+    grid = {"num_envs": [256, 4]}
+    result = eligo.sweep(eligo.BatchActorCritic, "MountainCar-v0", grid, steps=5120, runs=2, seed=0)
+    assert result.scores == pytest.approx(np.array([[-20, -20], [-200, -200]]))
+    assert result.means == pytest.approx([-200, -200])
+    assert result.best == {"num_envs": 4}
+    assert any("2 of 4 runs finished no episode" in note for note in result.notes)
+
+
+def test_an_endless_costly_episode_is_not_raised_to_the_score_of_the_rest():
+    def learn(*episode):
+        return eligo.ActorCritic(Script(1, episode)).learn(100)
+
+    endless, brief = learn(*[(0, -1)] * 200, "terminated"), learn((0, -1), "terminated")
+    means = eligo.compare({"endless": endless, "brief": brief}).means
+    assert (means["endless"].value, means["brief"].value) == pytest.approx((-100, -1))
+    assert "No run finished" in eligo.compare({"a": endless, "b": endless}).notes[0]

@@ -193,7 +193,7 @@ def test_a_run_that_diverges_at_once_does_not_win_where_steps_cost():
     assert result.scores[1].min() > result.scores[0].max()
     assert (result.best, result.means[1]) == ({"critic_lr": 0.01}, result.scores.min())
     assert "3 of 6 runs diverged" in str(result)
-    assert "3 of those finished no episode" in str(result)
+    assert "3 of 6 runs finished no episode" in str(result)
 
 
 def test_one_run_has_no_interval():

@@ -27,7 +27,9 @@ def describe(task: Task) -> State:
     return {
         "name": task.name,
         "id": task.id,
+        "label": task.label,
         "env_kwargs": kept,
+        "overridden": dict(task.overridden),
         "lost_env_kwargs": [*task.lost_keywords, *(k for k in task.keywords if k not in kept)],
         "observation_space": task.observations.space,
         "action_space": task.actions.space,
@@ -63,6 +65,8 @@ class SavedTask(Task):
         self.lost_keywords = list(saved["lost_env_kwargs"])
         self.name, self.id = saved["name"], saved["id"]
         _stateful.require(isinstance(self.name, str) and isinstance(self.id, str | None), "name")
+        self.label, self.overridden = saved["label"], dict(saved["overridden"])
+        _stateful.require(isinstance(self.label, str), "label")
         self.observations = Observations(saved["observation_space"])
         self.actions = Actions(saved["action_space"])
         _memory.require(1024 * self.actions.choices, f"{self.actions.choices:,} actions")
@@ -102,7 +106,13 @@ class SavedTask(Task):
         name = env.id if isinstance(env, EnvSpec) else env
         name = name.rpartition(":")[2] if isinstance(name, str) else type(env).__name__
         if _task.is_recipe(env) and name == self.name:
-            env_kwargs = self._keywords_with(_checks.keywords("env_kwargs", env_kwargs))
+            given = _checks.keywords("env_kwargs", env_kwargs)
+            env_kwargs = self._keywords_with(given)
+            if isinstance(env, CompiledEnv):
+                # All have one name. A setting that the caller has changed since is meant as it is.
+                own, was = env._program.settings, self.overridden
+                same = {k for k in own.keys() & was.keys() if np.array_equal(own[k], was[k])}
+                env_kwargs = {k: v for k, v in env_kwargs.items() if k in given or k in same}
         task = Task(env, env_kwargs, copies, self.masked)
         self._require_spaces(task.first)
         if task._program:

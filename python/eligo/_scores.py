@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -45,19 +44,21 @@ def records(history: History, curves: Curves, score: Score) -> Records:
     return made
 
 
-def unscored(runs: Records | Mapping[str, Any]) -> NDArray[np.bool_]:
-    """The runs that diverged before they had a return. Where every step costs, their few steps
-    would look better than any whole episode."""
-    early: NDArray[np.bool_] = runs["diverged"] & (runs["episodes"] == 0)
+def unscored(runs: Records) -> NDArray[np.bool_]:
+    """The runs that finished no episode, and either diverged or stand beside one that did finish.
+    Where every step costs, their few steps would look better than any whole episode."""
+    early: NDArray[np.bool_] = (runs["episodes"] == 0) & (runs["diverged"] | runs["episodes"].any())
     return early
 
 
 def or_lowest(values: Floats, missing: NDArray[np.bool_]) -> Floats:
-    """Scores `[runs]` or curves `[runs, points]`, with the lowest value of the other runs in
-    place of each that is `missing`. If all are, NaN."""
+    """Scores `[runs]` or curves `[runs, points]`, with each that is `missing` no higher than
+    the lowest value of the other runs. If all are, NaN."""
     filled = values.copy()
     if missing.any():
-        filled[missing] = np.nan if missing.all() else values[~missing].min()
+        filled[missing] = (
+            np.nan if missing.all() else np.fmin(values[missing], values[~missing].min())
+        )
     return filled
 
 
@@ -77,9 +78,16 @@ def notes(runs: Records) -> list[str]:
         )
     if early := np.count_nonzero(unscored(runs)):
         found.append(
-            f"{early:,} of those finished no episode, and count as the lowest score of the rest."
+            f"{early:,} of {runs.size:,} runs finished no episode, and count as no more than the "
+            "lowest score of the rest."
         )
-    if stuck := np.count_nonzero(runs["stuck"]):
+    if not runs["episodes"].any():
+        found.append(
+            "No run finished an episode. The scores are returns so far, which depend on the steps "
+            "that each environment has taken: learn for longer or, if the task has no time limit, "
+            "give it max_episode_steps."
+        )
+    elif stuck := np.count_nonzero(runs["stuck"] & ~unscored(runs)):
         found.append(
             f"{stuck:,} of {runs.size:,} runs spent over a tenth of their steps in an episode that "
             "did not end. Those steps count as the lower of its return so far and that of the last "

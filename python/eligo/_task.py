@@ -7,6 +7,7 @@ import functools
 import inspect
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Self, TypeAlias, TypeGuard
 
 import cloudpickle
@@ -96,6 +97,8 @@ class Task:
     """Whether a `Supply` has `first`."""
     lost_keywords: Sequence[str] = ()
     """Those that it was made with, and that a file could not hold."""
+    overridden: Mapping[str, Any] = MappingProxyType({})
+    """A CompiledEnv's own values of the settings that `keywords` change."""
     _program: Program | None = None
     _masks: NDArray[Any] | None = None
 
@@ -130,6 +133,8 @@ class Task:
         self.twin = twin if isinstance(twin, _twins.Twin) else None
         self._program = self.twin.program if self.twin else None
         self.state_size = self._program.state_size if self._program else None
+        if isinstance(env, CompiledEnv):
+            self.overridden = {name: env._program.settings[name] for name in self.keywords}
         self.has_time_limit = _has_time_limit(self.first)
         spec = self.first.spec
         named = isinstance(env, str) or (spec and env == gymnasium.registry.get(spec.id))
@@ -172,11 +177,12 @@ class Task:
         """Tasks of one form can take over each other's episodes."""
         return self.twin.kind.dynamics if self.twin else None, self.state_size
 
-    @property
+    @functools.cached_property
     def label(self) -> str:
-        """Its name, with the keywords that may change what it pays."""
-        given = sorted(self.keywords.keys() - {"render_mode"}, key=str)
-        shown = ", ".join(f"{name}={_checks.show(self.keywords[name])}" for name in given)
+        """Its name, with the settings that may change what it pays."""
+        settings = self._program.settings if self._program else self.keywords
+        given = sorted(settings.keys() - {"render_mode"}, key=str)
+        shown = ", ".join(f"{name}={_checks.show(settings[name])}" for name in given)
         return self.name.removeprefix("eligo/") + f"({shown})" * bool(shown)
 
     def recipe(self) -> tuple[Any, Mapping[str, Any]]:

@@ -90,7 +90,7 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
     def replace(self, **changes: object) -> Self:
         """A new environment, with other values for some `params` or for `max_episode_steps`."""
         program = self._program
-        if unknown := set(changes) - {*self.params._fields, "max_episode_steps"}:
+        if unknown := set(changes) - program.settings.keys():
             raise TypeError(
                 f"this CompiledEnv takes max_episode_steps and the params "
                 f"{list(self.params._fields)}, got {sorted(unknown)}"

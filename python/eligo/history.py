@@ -64,6 +64,8 @@ class History:
         # Each is [updates, runs]: whether the run took part, and its figures as float64.
         self._made = bytearray()
         self._figures: dict[str, bytearray] = {}
+        # Each run's steps and unfinished episodes when it was loaded: the core may not have those.
+        self._loaded: tuple[list[int], Floats] | None = None
 
     @property
     def returns(self) -> Any:
@@ -185,7 +187,10 @@ class History:
         with self._lock:
             made = table(self._made, bool)
             figures = {name: table(column, float) for name, column in self._figures.items()}
+            steps = [*enumerate(self._learner.steps().tolist())][runs]
+            unfinished = np.array([self._unfinished(*each) for each in steps])
         return {
+            "unfinished": unfinished,
             "steps_due": self._steps_due,
             "made": made,
             "figures": figures if made.any() else {},
@@ -199,6 +204,21 @@ class History:
         for name in figures:
             column = _stateful.array(figures, name, float, *made.shape)
             self._figures[name] = bytearray(column[kept].tobytes())
+        shape = self._runs or 1, *self._learner.unfinished(0).shape
+        unfinished, steps = (
+            _stateful.array(state, "unfinished", float, *shape),
+            self._learner.steps(),
+        )
+        lengths = unfinished[:, 0]
+        _stateful.require(((lengths >= 0) & (lengths < 2.0**64)).all(), "unfinished")
+        self._loaded = steps.tolist(), unfinished.copy()
+
+    def _unfinished(self, run: int, steps: int) -> Floats:
+        """`[2, environments]`: each episode's steps and return so far, in a run of those steps."""
+        loaded = self._loaded
+        return (
+            loaded[1][run] if loaded and loaded[0][run] == steps else self._learner.unfinished(run)
+        )
 
     def _per_run(self, read: Callable[[], NDArray[Any]]) -> Any:
         with self._lock:
@@ -217,9 +237,7 @@ class History:
         return int(self.episodes.max())
 
     def _unscored(self) -> NDArray[np.bool_]:
-        return np.atleast_1d(
-            _scores.unscored({"diverged": self.diverged, "episodes": self.episodes})
-        )
+        return np.atleast_1d(self.diverged & (self.episodes == 0))
 
     def _counted_curves(self, points: int, by: Axis = "steps") -> tuple[Floats, Floats]:
         """As pictures show them: a run with no score counts as the lowest of the others."""
@@ -243,16 +261,16 @@ class History:
             edges: Floats = np.arange(points + 1, dtype=np.float64) * (end / points)
             edges[-1] = end
             areas, stuck = np.empty((runs, points)), np.zeros(runs, bool)
-            states = counts.tolist(), learner.diverged().tolist()
-            for run, (count, diverged) in enumerate(zip(*states, strict=True)):
+            states = counts.tolist(), learner.steps().tolist(), learner.diverged().tolist()
+            for run, (count, steps, diverged) in enumerate(zip(*states, strict=True)):
                 log = learner.log(run)
                 x, levels = _finished(log, by)
                 if finished := len(log["returns"]):
                     last, worst = levels[-3], log["worst"][0]
                 else:
-                    last = worst = learner.unfinished(run)[1].mean()
+                    last = worst = self._unfinished(run, steps)[1].mean()
                 if min(count, end) - x[-3] > end / 10 and not diverged and self._unit == "Return":
-                    lengths, so_far = learner.unfinished(run)
+                    lengths, so_far = self._unfinished(run, steps)
                     long = lengths > log["lengths"][-len(lengths) :].max(initial=0)
                     stuck[run] = lengths[long].sum() > end / 10
                     if stuck[run] and finished:

@@ -24,10 +24,10 @@ _MOST_ROWS, _MOST_NAMED = 60, 4
 
 
 def best_cell(records: Records) -> int:
-    """The highest mean of `[cells, runs]`. Among equals, the first with the fewest diverged."""
-    return int(
-        np.lexsort((records["diverged"].sum(axis=1), -_scores.counted(records).mean(axis=1)))[0]
-    )
+    """The highest mean of `[cells, runs]`. Among equals, the first with the fewest runs that
+    diverged or have no score."""
+    lost = (records["diverged"] | _scores.unscored(records)).sum(axis=1)
+    return int(np.lexsort((lost, -_scores.counted(records).mean(axis=1)))[0])
 
 
 class SweepResult(Tabulated):
@@ -73,8 +73,8 @@ class SweepResult(Tabulated):
 
     @property
     def means(self) -> Floats:
-        """`[G]`. A run that diverged before its first episode ended counts as the lowest score
-        of the rest. If all did, NaN."""
+        """`[G]`. A run that finished no episode counts as no more than the lowest score of the
+        rest. If all diverged before finishing one, NaN."""
         return self._shaped(_scores.counted(self._records).mean(axis=1))
 
     @property
