@@ -171,3 +171,11 @@ def test_an_endless_costly_episode_is_not_raised_to_the_score_of_the_rest():
     means = eligo.compare({"endless": endless, "brief": brief}).means
     assert (means["endless"].value, means["brief"].value) == pytest.approx((-100, -1))
     assert "No run finished" in eligo.compare({"a": endless, "b": endless}).notes[0]
+
+
+@pytest.mark.parametrize(("step", "fall", "expected"), [(1, 1, 100), (0, -1, 0)])
+def test_a_run_that_never_falls_keeps_its_score(step, fall, expected):
+    steady = eligo.ActorCritic(Script(1, [(0, step)] * 200 + ["terminated"])).learn(100)
+    falling = eligo.ActorCritic(Script(1, [(0, fall), "terminated"])).learn(100)
+    means = eligo.compare({"steady": steady, "falling": falling}).means
+    assert (means["steady"].value, means["falling"].value) == pytest.approx((expected, fall))

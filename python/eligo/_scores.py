@@ -45,9 +45,10 @@ def records(history: History, curves: Curves, score: Score) -> Records:
 
 
 def unscored(runs: Records) -> NDArray[np.bool_]:
-    """The runs that finished no episode, and either diverged or stand beside one that did finish.
-    Where every step costs, their few steps would look better than any whole episode."""
-    early: NDArray[np.bool_] = (runs["episodes"] == 0) & (runs["diverged"] | runs["episodes"].any())
+    """The runs that finished no episode, and either diverged, or are at a loss beside one that did
+    finish. Where every step costs, their few steps would look better than any whole episode."""
+    flattered = (runs["score"] < 0) & runs["episodes"].any()
+    early: NDArray[np.bool_] = (runs["episodes"] == 0) & (runs["diverged"] | flattered)
     return early
 
 
@@ -90,8 +91,8 @@ def notes(runs: Records) -> list[str]:
     elif stuck := np.count_nonzero(runs["stuck"] & ~unscored(runs)):
         found.append(
             f"{stuck:,} of {runs.size:,} runs spent over a tenth of their steps in an episode that "
-            "did not end. Those steps count as the lower of its return so far and that of the last "
-            "finished episode: learn for longer or, if the task has no time limit, give it "
+            "did not end. Those steps count as its return so far, or that of the last finished "
+            "episode if it is lower: learn for longer or, if the task has no time limit, give it "
             "max_episode_steps."
         )
     return found
