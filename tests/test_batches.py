@@ -260,3 +260,13 @@ def test_least_squares_uses_an_input_that_is_tiny_beside_its_bounds(actions, sma
     q = eligo.ActionValues(space, Discrete(actions), eligo.Identity())
     q.fit(eligo.Batch(obs, taken, targets), targets)
     assert np.std(q(obs, taken) - targets) < 1e-3
+
+
+def test_a_tiny_input_gets_no_huge_weight_for_fitting_noise():
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        obs = rng.uniform(-1, 1, (100, 1, 3)) * [1, 1e-9, 1]
+        targets = obs[..., 0] + 0.3 * rng.normal(size=(100, 1))
+        value = eligo.ValueFunction(Box(-1, 1, (3,)), eligo.Identity())
+        value.fit(eligo.Batch(obs, np.zeros((100, 1), int), targets), targets)
+        assert abs(value([0, 1, 0])) < 0.2

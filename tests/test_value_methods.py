@@ -342,3 +342,12 @@ def test_tiles_evaluate_a_policy_whose_action_has_many_parts(parts, runs):
     eligo.fitted_q_iteration(q, batch, gamma=0.9, iterations=100, policy=policy)
     # At the policy's mean of 0, each step pays −1.25.
     assert np.allclose(q.under(policy, obs), -12.5, rtol=0.01)
+
+
+def test_inputs_that_hardly_move_within_ordinary_bounds_are_fitted():
+    moving = np.linspace(0, 1, 200)
+    obs = np.stack([moving, 1e-4 * moving, np.resize([0.3, 0.1 + 0.2], 200)], axis=-1)[:, None]
+    batch = eligo.Batch(obs, np.zeros((200, 1), int), moving[:, None], obs)
+    q = eligo.ActionValues(Box(0, np.array([1, 1, 1e6]), dtype=np.float64), Discrete(2))
+    eligo.fitted_q_iteration(q, batch, gamma=0, iterations=20)
+    assert q(obs)[:, 0, 0] == pytest.approx(moving, abs=0.05)

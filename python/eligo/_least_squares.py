@@ -105,15 +105,19 @@ class _Solver(ABC):
 
     def __call__(self, errors: Floats, spread: float) -> Array:
         change = self._solve(errors)
-        if not self._left_small:
+        small, free = self._left_small, len(errors) - self._size
+        if not small or free <= 0:
             return change
+        from scipy.special import betainc
+
         left = errors - self._values(change)
         if (before := left.dot(left)) <= _WORTH_HUGE_WEIGHTS * spread:
             return change
         further = self._bold._solve(left)
         left -= self._values(further)
-        by_chance = 4 * before * self._left_small / len(left)
-        needed = before - left.dot(left) > max(_WORTH_HUGE_WEIGHTS * spread, by_chance)
+        after = left.dot(left)
+        by_chance = betainc(free / 2, small / 2, min(after / before, 1))  # the F-test
+        needed = before - after > _WORTH_HUGE_WEIGHTS * spread and by_chance < 1e-6
         return change + further if needed else change
 
     @abstractmethod

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from eligo import _ranges
 from eligo._least_squares import LeastSquares
 from eligo.batch import Array, Batch
 from eligo.features import Tiles, _Scaled
@@ -30,8 +31,8 @@ def choose(function: Any, batch: Batch, inputs: tuple[Array, ...]) -> Fit:
 
 
 def _require_scaled(function: Any, batch: Batch) -> None:
-    """Features cannot tell apart inputs that fill a sliver of their declared range. A network takes
-    an input with no bounds as it is, and cannot learn from one far from ±1."""
+    """Features cannot tell apart inputs that fill a sliver of bounds that are far too wide. A
+    network takes an input with no bounds as it is, and cannot learn from one far from ±1."""
     encoding, features = function._home.encoding, function._features
     observations, ranges = encoding.observations, encoding.ranges[features]
     seen = batch.obs[batch.valid].reshape(-1, observations.size).astype(np.float64)
@@ -39,8 +40,9 @@ def _require_scaled(function: Any, batch: Batch) -> None:
         return
     least, most = seen.min(axis=0), seen.max(axis=0)
     span, size = most - least, np.maximum(-least, most)
-    sliver = (span > 0) & (span < (ranges.high - ranges.low) / 100) & (observations.counts == 0)
     unbounded = np.isinf(observations.high - observations.low)
+    sliver = (span > 1e-9 * size) & (span < (ranges.high - ranges.low) / 100)
+    sliver &= (_ranges.reach(observations) == 0) & (observations.counts == 0)
     if (unsuited := (sliver | (unbounded & (size > 50))) & ~ranges.soft).any():
         i = unsuited.argmax()
         bounds = f"the bounds {ranges.low[i]:g} and {ranges.high[i]:g}"
