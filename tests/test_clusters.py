@@ -89,12 +89,13 @@ def test_a_lambda_and_a_local_class_travel(executor):
     assert_same_as_here(executor, *subject(20), {"lam": [0, 1]}, **small)
 
 
-def test_an_id_that_only_this_process_has_registered_travels(executor, monkeypatch):
+@pytest.mark.parametrize("env", ["Brief", "Brief-v0", lambda: gymnasium.make("Brief-v0")])
+def test_an_id_that_only_this_process_has_registered_travels(executor, env, monkeypatch):
     spec = gymnasium.envs.registration.EnvSpec(
         "Brief-v0", gymnasium.spec("CartPole-v1").entry_point, max_episode_steps=5
     )
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
-    result = assert_same_as_here(executor, eligo.ActorCritic, spec.id, {"lam": [0, 1]})
+    result = assert_same_as_here(executor, eligo.ActorCritic, env, {"lam": [0, 1]})
     assert result.scores == pytest.approx(np.full((2, 5), 5))
 
 

@@ -15,6 +15,7 @@ import pytest
 from eligo import _fingerprint, _parts
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from toys import random_mdp
 
 USUAL = {
@@ -274,3 +275,43 @@ def test_what_is_read_from_a_users_module_counts():
     assert _fingerprint.of(price) == before
     costs.fixed = 2
     assert _fingerprint.of(price) != before
+
+
+DECORATED = """
+import functools, gymnasium
+def cost(price):
+    def decorate(step):
+        @functools.wraps(step)
+        def charged(*arguments):
+            return step(*arguments) - price
+        return charged
+    return decorate
+class Scaled:
+    def __init__(self, function, factor):
+        functools.update_wrapper(self, function)
+        self.factor = factor
+    def __call__(self):
+        return self.factor * self.__wrapped__()
+class Mine:
+    make = cost(11)(gymnasium.make)
+    pay = Scaled(lambda: 22, 33)
+    @cost(44)
+    def step(self):
+        return 55
+    @staticmethod
+    @functools.cache
+    def table():
+        return 66
+"""
+
+
+@pytest.mark.parametrize("old", ["11", "22", "33", "44", "55", "66", "- price"])
+def test_a_decorator_and_its_arguments_count(old):
+    assert digest_of(DECORATED) == digest_of("\n" + DECORATED)
+    assert digest_of(DECORATED) != digest_of(DECORATED.replace(old, f"{old} + 1"))
+
+
+def test_a_scipy_distribution_counts_by_its_parameters():
+    before = _fingerprint.of(stats.poisson(3))
+    stats.poisson(3).rvs()
+    assert _fingerprint.of(stats.poisson(3)) == before != _fingerprint.of(stats.poisson(4))

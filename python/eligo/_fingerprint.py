@@ -6,6 +6,7 @@ import contextlib
 import enum
 import functools
 import hashlib
+import random
 import sys
 import types
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ from eligo import _snapshot
 from eligo._finite import FiniteSource
 
 _PLAIN = (types.NoneType, types.EllipsisType, bool, int, float, complex, str, bytes)
+# Each process seeds these anew. A SciPy distribution holds the first, even if it never draws on it.
+_GLOBAL_STREAMS = [vars(module)["random"].__self__ for module in (np.random, random)]
 
 
 def of(value: object, exact: bool = False) -> str:
@@ -73,6 +76,8 @@ def _split(value: Any) -> tuple[str, list[Any]]:
         return repr(value), []
     if isinstance(value, EnvSpec | WrapperSpec):
         return "spec", [{**vars(value), "entry_point": _loaded(value.entry_point)}]
+    if any(value is stream for stream in _GLOBAL_STREAMS):
+        return "global stream", []
     if isinstance(value, types.ModuleType):
         return f"module {value.__name__}", []
     if isinstance(stated := getattr(value, "fingerprint", None), str):
@@ -122,6 +127,15 @@ def _through_modules(reads: Iterator[tuple[str, Any, _snapshot.Names]]) -> Itera
 
 
 def _split_code(value: Any) -> tuple[str, list[Any]] | None:
+    if hasattr(value, "__wrapped__") and not isinstance(value, type | types.MethodType):
+        # It has taken the name and the module of what it wraps, whoever wrote it.
+        function = isinstance(value, types.FunctionType)
+        if not _is_installed(
+            value.__globals__.get("__name__") if function else type(value).__module__
+        ):
+            return _split_function(value)
+        if not (function and _is_installed(value.__module__)):
+            return "wrapper", [type(value), value.__wrapped__]
     if isinstance(value, type | types.FunctionType) and _is_installed(value.__module__):
         # A function that a library has made to order holds what it was made from.
         held = list(_captured(value)) if "<locals>" in value.__qualname__ else []
@@ -137,8 +151,6 @@ def _split_code(value: Any) -> tuple[str, list[Any]] | None:
         return "property", [value.func]
     if isinstance(value, types.MethodType):
         return "method", [value.__func__, value.__self__]
-    if hasattr(value, "__wrapped__"):
-        return "wrapper", [type(value), value.__wrapped__]
     return _split_function(value)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
 import eligo
 from eligo import _checks, _memory, _parts, _progress, _scores, _tables, _task
@@ -86,10 +87,10 @@ def sweep(
     _memory.require((64 * runs + 256) * cells.size, f"a grid of {cells.size:,} cells, runs={runs},")
 
     # A worker has not seen this process's calls of gymnasium.register.
-    source = gymnasium.registry.get(env, env) if isinstance(env, str) else env
+    source = _spec(env)
     folder = None
     if path is not None:
-        identity: dict[str, object] = {"learner": learner, "env": _spec(env), "grid": cells.names}
+        identity: dict[str, object] = {"learner": learner, "env": source, "grid": cells.names}
         identity |= {f"grid[{name!r}]": values for name, values in cells.values.items()}
         identity |= {"runs": runs, "steps": steps, "score": score, **settings}
         folder = Folder(path, identity | {"eligo's version": eligo.__version__}, seed)
@@ -104,9 +105,13 @@ def sweep(
         with trial.make() as agent:
             native &= agent.native
             name, unit = agent._task.name, agent.history._unit
+            spec = agent._task.first.unwrapped.spec
             if steps < agent._copies:
                 raise ValueError(f"steps must be at least num_envs={agent._copies}, got {steps}")
     del agent
+    if executor and callable(source) and spec and spec.id in gymnasium.registry:
+        source = functools.partial(_after_registering, gymnasium.registry[spec.id], source)
+        plan = Plan(learner, source, cells, settings, runs, steps, score)
     each_thread = _RUNS_ON_A_WORKER if executor else _RUNS_HERE
     size = part_runs or (each_thread * cores if native else _RUNS_IN_PYTHON)
 
@@ -193,6 +198,12 @@ def _spec(env: EnvLike) -> object:
         if version is None:
             name = get_env_id(space, stem, find_highest_version(space, stem))
     return gymnasium.registry.get(name, env)
+
+
+def _after_registering(spec: EnvSpec, make: Callable[[], Any]) -> Any:
+    """Calls a function that makes an environment by an id, which a worker may not know."""
+    gymnasium.registry[spec.id] = spec
+    return make()
 
 
 def _check_subject(learner: object, env: object, grid: Grid, settings: Mapping[str, Any]) -> None:
