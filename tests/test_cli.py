@@ -272,16 +272,22 @@ def test_a_task_with_no_end_is_refused_before_it_is_trained(capsys, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_what_an_environment_prints_stays_out_of_the_json(capfd, monkeypatch):
-    def loud():
-        print("from Python")
-        os.write(1, b"from C")
-        return gymnasium.make("CartPole-v1")
+LOUD = """
+import ctypes, sys, gymnasium
+def make():
+    print("from Python")
+    print("from the first stream", file=sys.__stdout__)
+    ctypes.CDLL(None).puts(b"from C")
+    return gymnasium.make("CartPole-v1")
+gymnasium.register("Loud-v0", make)
+"""
 
-    spec = gymnasium.envs.registration.EnvSpec("Loud-v0", loud)
-    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
-    assert main(["train", spec.id, *QUICK.split(), "--json"]) == 0
-    printed = capfd.readouterr()
-    assert json.loads(printed.out)["runs"] == 2
-    assert "from Python" in printed.err
-    assert "from C" in printed.err
+
+@pytest.mark.processes
+def test_what_an_environment_prints_stays_out_of_the_json(tmp_path, monkeypatch):
+    (tmp_path / "loud.py").write_text(LOUD)
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    command = [sys.executable, "-m", "eligo", "train", "loud:Loud-v0", *QUICK.split(), "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout)["runs"] == 2
+    assert {"from Python", "from the first stream", "from C"} <= set(done.stderr.splitlines())

@@ -187,7 +187,7 @@ def test_arrays_that_overlap_are_read_before_they_are_written():
         state[1:] += state[:-1]
         np.add(state[:-1], 0.0, state[1:])
         state[1:] = state[:-1]
-        return 2.0**-action, False
+        return 2.0**-action * (-1) ** (action - 3), False
 
     env = eligo.CompiledEnv(
         reset, step, observation_space=Box(0, 9, (6,)), action_space=Discrete(2)

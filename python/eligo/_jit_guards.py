@@ -131,13 +131,13 @@ def _require_whole_power(typing: Any, base: Any, exponent: Any) -> Any:
     """An intrinsic, so that it costs no compilation where it does not apply."""
     whole = all(isinstance(getattr(x, "dtype", x), types.Integer) for x in (base, exponent))
 
-    def check(powers: Any) -> None:
-        if np.any(powers < 0):
+    def check(bases: Any, powers: Any) -> None:
+        if np.any(powers < 0) and np.any(np.abs(bases) != 1):
             raise ValueError
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         if whole:
-            context.compile_internal(builder, check, types.none(exponent), given[1:])
+            context.compile_internal(builder, check, signature, given)
         return context.get_dummy_value()
 
     return types.none(base, exponent), generate

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import ctypes
 import json
 import os
 import platform
@@ -49,6 +50,9 @@ def _aside() -> Iterator[None]:
         try:
             yield
         finally:
+            if sys.__stdout__:
+                sys.__stdout__.flush()
+            ctypes.CDLL(None).fflush(None)
             os.dup2(output.fileno(), 1)
 
 
