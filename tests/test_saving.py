@@ -403,10 +403,11 @@ def test_a_curve_keeps_the_return_of_an_unfinished_episode(path, learner, env):
 
 def test_a_compiled_environment_with_other_parameters_keeps_them(path):
     def step(state, action, rng, params):
-        return params.pay, True
+        return params.pay * params.rates[50], True
 
     spaces = {"observation_space": Discrete(1), "action_space": Discrete(2)}
-    env = eligo.CompiledEnv(lambda state, rng: None, step, **spaces, params={"pay": 1.0})
+    params = {"pay": 1.0, "rates": np.ones(100)}
+    env = eligo.CompiledEnv(lambda state, rng: None, step, **spaces, params=params)
     other = eligo.CompiledEnv(lambda state, rng: None, lambda s, a, rng: (7.0, True), **spaces)
     eligo.ActorCritic(env, env_kwargs={"pay": 2.0}).save(path)
     eligo.load(path).save(path)
@@ -414,9 +415,10 @@ def test_a_compiled_environment_with_other_parameters_keeps_them(path):
         assert eligo.load(path, given_env).evaluate(1) == pay
     assert eligo.load(path, env, env_kwargs={"pay": 1.0}).evaluate(1) == 1
 
-    def notes(pay):
-        agents = eligo.load(path, env), eligo.ActorCritic(env.replace(pay=pay))
+    def notes(**changes):
+        agents = eligo.load(path, env), eligo.ActorCritic(env.replace(**changes))
         return " ".join(eligo.compare({str(i): a.learn(9) for i, a in enumerate(agents)}).notes)
 
-    assert "tasks differ" in notes(5.0)
-    assert "tasks differ" not in notes(2.0)
+    assert "tasks differ" in notes(pay=5.0)
+    assert "tasks differ" in notes(pay=2.0, rates=1.0 + (np.arange(100) == 50))
+    assert "tasks differ" not in notes(pay=2.0)

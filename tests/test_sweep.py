@@ -353,3 +353,13 @@ def test_a_run_that_is_stuck_in_an_episode_is_noted(length, noted):
     history = eligo.ActorCritic(env).learn(100)
     for notes in (result.notes, eligo.compare({"a": history, "b": history}).notes):
         assert any("2 of 2 runs spent over a tenth" in note for note in notes) == noted
+
+
+def test_values_that_look_alike_are_shown_with_their_place(tmp_path):
+    grid = {"features": [eligo.Table(np.full((16, 2), x)) for x in (1, 2)]}
+    result = eligo.sweep(eligo.ActorCritic, "FrozenLake-v1", grid, steps=100, runs=2, seed=0)
+    result.to_csv(tmp_path / "runs.csv")
+    ticks = " ".join(text.get_text() for text in result.plot(Figure().subplots()).get_xticklabels())
+    for text in (str(result), (tmp_path / "runs.csv").read_text(), ticks):
+        assert all(f"Table(<(16, 2)>) #{at}" in text for at in (0, 1))
+    assert any(result.best["features"] is table for table in grid["features"])

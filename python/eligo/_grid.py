@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,8 +40,15 @@ class Grid:
         places = zip(self.values.items(), self.place(cell), strict=True)
         return {name: values[at] for (name, values), at in places}
 
+    @cached_property
+    def shown(self) -> Grid:
+        """For display: values that look alike, as two tables may, are text with their place."""
+        twin = copy.copy(self)
+        twin.values = {name: _told_apart(values) for name, values in self.values.items()}
+        return twin
+
     def describe(self, cell: int, *left_out: str) -> str:
-        shown = (item for item in self.settings(cell).items() if item[0] not in left_out)
+        shown = (item for item in self.shown.settings(cell).items() if item[0] not in left_out)
         return ", ".join(f"{_tables.label(name)}={_tables.label(value)}" for name, value in shown)
 
     def ascending(self, name: str) -> list[int]:
@@ -66,6 +76,15 @@ class Grid:
                 if other != at and not far:
                     found.append(cell + (other - at) * math.prod(self.shape[axis + 1 :]))
         return found
+
+
+def _told_apart(values: list[Any]) -> list[Any]:
+    labels = [_tables.label(value) for value in values]
+    counts = Counter(labels)
+    return [
+        f"{label} #{at}" if counts[label] > 1 and not is_number(value) else value
+        for at, (value, label) in enumerate(zip(values, labels, strict=True))
+    ]
 
 
 def _listed(name: str, values: object) -> list[Any]:

@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from eligo import _checks, _memory, _stateful, _task, _twins
+from eligo import _checks, _fingerprint, _memory, _stateful, _task, _twins
 from eligo._finite import Outcomes
 from eligo._simd import core
 from eligo._spaces import Actions, Observations
@@ -110,8 +110,8 @@ class SavedTask(Task):
             env_kwargs = self._keywords_with(given)
             if isinstance(env, CompiledEnv):
                 # All have one name. A setting that the caller has changed since is meant as it is.
-                own, was = env._program.settings, self.overridden
-                same = {k for k in own.keys() & was.keys() if np.array_equal(own[k], was[k])}
+                own, was, digest = env._program.settings, self.overridden, _fingerprint.of
+                same = {k for k in own.keys() & was.keys() if digest(own[k]) == digest(was[k])}
                 env_kwargs = {k: v for k, v in env_kwargs.items() if k in given or k in same}
         task = Task(env, env_kwargs, copies, self.masked)
         self._require_spaces(task.first)

@@ -22,7 +22,7 @@ class _Slice:
     """The cells over two settings, `[rows, columns]`, with the rest held at their best."""
 
     def __init__(self, result: SweepResult, across: str | None, **down: str | None) -> None:
-        grid = self.grid = result._grid
+        grid = self.grid = result._grid.shown
         ((argument, other),) = down.items()
         for name, given in (("x", across), (argument, other)):
             if given is not None:

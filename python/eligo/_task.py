@@ -16,7 +16,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from numpy.typing import NDArray
 
-from eligo import _checks, _ranges, _twins
+from eligo import _checks, _fingerprint, _ranges, _twins
 from eligo._finite import FiniteSource, FiniteTask
 from eligo._program import Program
 from eligo._simd import core
@@ -75,6 +75,12 @@ def find_twin(source: object, env: Env) -> _twins.Twin | str:
     if isinstance(source, CompiledEnv) and isinstance(env, CompiledEnv):
         return _twins.of_program(env._program)
     return _twins.find(env)
+
+
+def _shown(value: object) -> str:
+    """An array may be shortened or rounded, so a digest tells it from others."""
+    digest = f" #{_fingerprint.of(value)[:6]}" if isinstance(value, np.ndarray) else ""
+    return _checks.show(value) + digest
 
 
 def require_ends(endless: list[int], runs: int | None) -> None:
@@ -182,7 +188,7 @@ class Task:
         """Its name, with the settings that may change what it pays."""
         settings = self._program.settings if self._program else self.keywords
         given = sorted(settings.keys() - {"render_mode"}, key=str)
-        shown = ", ".join(f"{name}={_checks.show(settings[name])}" for name in given)
+        shown = ", ".join(f"{name}={_shown(settings[name])}" for name in given)
         return self.name.removeprefix("eligo/") + f"({shown})" * bool(shown)
 
     def recipe(self) -> tuple[Any, Mapping[str, Any]]:

@@ -73,8 +73,8 @@ class SweepResult(Tabulated):
 
     @property
     def means(self) -> Floats:
-        """`[G]`. A run that finished no episode counts as no more than the lowest score of the
-        rest. If all diverged before finishing one, NaN."""
+        """`[G]`. A run that finished no episode, and diverged or is at a loss, counts as no more
+        than the lowest score of the rest. If all diverged before finishing one, NaN."""
         return self._shaped(_scores.counted(self._records).mean(axis=1))
 
     @property
@@ -153,7 +153,7 @@ class SweepResult(Tabulated):
 
         def rows() -> Iterator[list[object]]:
             for cell, counted in enumerate(_scores.counted(self._records)):
-                settings = [_tables.for_csv(v) for v in self._grid.settings(cell).values()]
+                settings = [_tables.for_csv(v) for v in self._grid.shown.settings(cell).values()]
                 for run, record in enumerate(self._records[cell].tolist()):
                     yield [*settings, run, *record, float(counted[run])]
 
@@ -214,7 +214,7 @@ class SweepResult(Tabulated):
             caption += f"; the best {_MOST_ROWS} of {grid.size:,} cells"
         rows = [
             [
-                *map(_tables.label, grid.settings(cell).values()),
+                *map(_tables.label, grid.shown.settings(cell).values()),
                 *_tables.mean_and_interval(self._means[cell]),
                 str(np.count_nonzero(self._records[cell]["diverged"])),
                 str(ranks[cell]) if self._has_score else "",
