@@ -1,13 +1,18 @@
 """The default learners on environments that eligo did not write, beside Stable-Baselines3's PPO."""
 
 import statistics
+import sys
 import time
 from functools import partial
+from pathlib import Path
 
 import eligo
 import gymnasium
 import numpy as np
 from harness import header, main, row
+
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+from toys import in_units
 
 # The defaults were settled with these in view, and Hopper-v5. The others played no part.
 SEEN = ("Blackjack-v1", "Taxi-v4", "LunarLander-v3", "InvertedPendulum-v5")
@@ -76,17 +81,6 @@ def table(targets, arguments):
         results.append(theirs(env_id, runs, steps))
         name = env_id + " (unseen)" * (env_id in UNSEEN)
         row(name, *(f"{statistics.median(x):.4g} ({seconds:.2g} s)" for x, seconds in results))
-
-
-def in_units(env_id, reward=1, shift=0, scale=1):
-    env = gymnasium.wrappers.TransformReward(gymnasium.make(env_id), lambda r: r * reward)
-
-    def convert(x):
-        return np.float64(x) * scale + shift
-
-    bounds = env.observation_space.low, env.observation_space.high
-    space = gymnasium.spaces.Box(*map(convert, bounds), dtype=np.float64)
-    return gymnasium.wrappers.TransformObservation(env, convert, space)
 
 
 def units(targets, arguments):

@@ -4,7 +4,7 @@ import eligo
 import gymnasium
 import numpy as np
 import pytest
-from toys import Sign
+from toys import Sign, in_units
 
 THRESHOLDS = {
     "CartPole-v1": 475,
@@ -174,18 +174,6 @@ def test_the_median_run_reaches_the_threshold(learner, env_id, steps, settings):
     agent = learner(env_id, runs=7, seed=0, **settings)
     agent.learn(steps)
     assert np.median(agent.evaluate(500).mean(axis=1)) >= THRESHOLDS.get(env_id, 7.5)
-
-
-def in_units(env_id, reward=1, shift=0, scale=1):
-    env = gymnasium.wrappers.TransformReward(gymnasium.make(env_id), lambda r: r * reward)
-    low, high = (
-        np.float64(x) * scale + shift
-        for x in (env.observation_space.low, env.observation_space.high)
-    )
-    space = gymnasium.spaces.Box(low, high, dtype=np.float64)
-    return gymnasium.wrappers.TransformObservation(
-        env, lambda x: np.float64(x) * scale + shift, space
-    )
 
 
 @pytest.mark.parametrize(

@@ -136,3 +136,14 @@ class Bowl(gymnasium.Env):
 
     def step(self, action):
         return 0, -((action[0] - 1) ** 2), True, False, {}
+
+
+def in_units(env_id, reward=1, shift=0, scale=1):
+    env = gymnasium.wrappers.TransformReward(gymnasium.make(env_id), lambda r: r * reward)
+
+    def convert(x):
+        return np.float64(x) * scale + shift
+
+    bounds = env.observation_space.low, env.observation_space.high
+    space = gymnasium.spaces.Box(*map(convert, bounds), dtype=np.float64)
+    return gymnasium.wrappers.TransformObservation(env, convert, space)
