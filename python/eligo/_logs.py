@@ -41,8 +41,11 @@ def fields(
         "actions": actions,
         "rewards": _column("rewards", rewards, count),
         "log_probs": _log_probs(probs, log_probs, actions),
-        "masks": None if masks is None else _masks("masks", masks, np.zeros(count, bool)),
+        "masks": None,
     }
+    if masks is not None:
+        unread = np.zeros(count, bool)
+        given["masks"] = _masks("masks", _columns.numbers("masks", masks, count, unread), unread)
     steps: dict[str, Any] = {k: None if v is None else v.take(order, 0) for k, v in given.items()}
     whole = _end(steps, terminated, truncated, order, last)
     # The last rows of the episodes that went on beyond the log.
@@ -129,8 +132,7 @@ def _log_probs(probs: Any, log_probs: Any, actions: Array) -> Array | None:
     return logarithms
 
 
-def _masks(name: str, value: Any, unread: Array) -> Array:
-    array = _columns.numbers(name, value, len(unread), unread)
+def _masks(name: str, array: Array, unread: Array) -> Array:
     if array.ndim != 2:
         raise ValueError(f"{name} must have a column for each action, got shape {array.shape}")
     masks = _columns.flags(name, np.where(unread[:, None], True, array) if unread.any() else array)
