@@ -40,12 +40,13 @@ class LeastSquares:
         count, axes = batch.runs or 1, batch.valid.ndim
         valid = batch.valid.reshape(count, -1)
         columns = [x.reshape(*valid.shape, *x.shape[axes:]) for x in self._inputs]
+        reach = function._features._reach(function._home.encoding.observations)
         self._solvers = []
         for run, flags in enumerate(valid):
             steps = np.count_nonzero(flags)
             used = slice(None) if steps == len(flags) else flags
             inputs = [column[run, used] for column in columns]
-            self._solvers.append((used, _solver(single, inputs)) if steps else None)
+            self._solvers.append((used, _solver(single, inputs, reach)) if steps else None)
         self._solvers *= (function.runs or 1) // count
 
     def __call__(self, targets: ArrayLike) -> Floats:
@@ -78,7 +79,9 @@ def _centre(numbers: Floats) -> float:
     return float(numbers.dot(numbers))
 
 
-def _solver(function: Any, inputs: list[Array]) -> Callable[[Floats, float], Array]:
+def _solver(
+    function: Any, inputs: list[Array], reach: Floats | None
+) -> Callable[[Floats, float], Array]:
     """Gives, for some errors, the shortest change of the weights that best cancels them. It also
     takes the sum of the targets' squares about their mean."""
     features, actions, size = function._features, function._actions, math.prod(function._each)
@@ -87,8 +90,8 @@ def _solver(function: Any, inputs: list[Array]) -> Callable[[Floats, float], Arr
         counts = np.maximum(function.gradient(*inputs, 1).ravel(), 1)
         return lambda errors, _: function.gradient(*inputs, errors).ravel() / counts
     if size > _MOST_FOR_QR or (isinstance(features, Tiles) and len(inputs[0]) * size**2 > 1e9):
-        return _Iterative(function, inputs)
-    return _Direct(function, inputs)
+        return _Iterative(function, inputs, reach)
+    return _Direct(function, inputs, reach)
 
 
 class _Solver(ABC):
@@ -96,10 +99,9 @@ class _Solver(ABC):
     rounding errors. One that is small only in this batch is left so, as a huge weight on it would
     do harm elsewhere, unless the targets need it."""
 
-    def __init__(self, function: Any, inputs: list[Array], careful: bool = True) -> None:
+    def __init__(self, function: Any, inputs: list[Array], reach: Floats | None) -> None:
         self._function, self._inputs, self._size = function, inputs, math.prod(function._each)
-        observations = function._home.encoding.observations
-        self._reach, self._careful = function._features._reach(observations), careful
+        self._reach = reach
         self._precision = float(np.finfo(function._home.encoding.dtype).eps)
         self._units, self._left_small = np.ones(self._size), 0
 
@@ -125,7 +127,8 @@ class _Solver(ABC):
 
     @cached_property
     def _bold(self) -> _Solver:
-        return type(self)(self._function, self._inputs, careful=False)
+        """One that knows the features' sizes only from the batch."""
+        return type(self)(self._function, self._inputs, np.zeros_like(self._reach))
 
     @cached_property
     def _scratch(self) -> Any:
@@ -140,7 +143,7 @@ class _Solver(ABC):
         if self._reach is None:
             return
         seen = (squares / len(self._inputs[0])).reshape(-1, len(self._reach))
-        sizes = [seen, np.maximum(seen, np.minimum(self._reach**2, seen.max()) * self._careful)]
+        sizes = [seen, np.maximum(seen, np.minimum(self._reach**2, seen.max()))]
         own, powers = (np.frexp(sizes)[1].reshape(2, -1) + 8) // 16 * 8
         self._units = np.ldexp(1.0, powers)
         self._left_small = int(np.count_nonzero((own < powers) & (squares > 0)))
@@ -199,8 +202,8 @@ class _Direct(_Solver):
 
 
 class _Iterative(_Solver):
-    def __init__(self, function: Any, inputs: list[Array], careful: bool = True) -> None:
-        super().__init__(function, inputs, careful)
+    def __init__(self, function: Any, inputs: list[Array], reach: Floats | None) -> None:
+        super().__init__(function, inputs, reach)
         if self._reach is not None:
             squares: Any = sum(np.einsum("ij,ij->j", rows, rows) for _, rows in self._blocks())
             self._measure(squares)
