@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from eligo import _ranges
 from eligo._least_squares import LeastSquares
+from eligo._spaces import Actions
 from eligo.batch import Array, Batch
 from eligo.features import Tiles, _Scaled
 from eligo.network import MLP
@@ -74,32 +76,49 @@ def _by_tiles(function: Any, batch: Batch, inputs: tuple[Array, ...]) -> Fit:
     per_run, actions = bool(function.runs), function._actions
     each = [function.runs] if per_run and not batch.runs else []
     *given, valid = (np.broadcast_to(x, (*each, *x.shape)) for x in (*inputs, batch.valid))
-    # Each weight's Σ x² over the steps, which for an x of 1 is their count.
-    squares = function.gradient(*given, valid, per_run=per_run).astype(np.float64)
-    terms, means = actions.size if actions else 1, None
+
+    def summed(scale: Array) -> Array:
+        sums: Array = function.gradient(*given, scale, per_run=per_run)
+        return sums
+
+    tilings = function._features.tilings
     if actions and not actions.choices:
-        # The terms in the action move about their means in the tile. They then leave its level
-        # alone, which can take a whole step however many they are.
-        counts, totals = np.maximum(squares[..., :1, :], 1), squares[..., 1:, :].copy()
-        centre, radius, low, high = actions.ranges().T
-        u = (given[1].reshape(*valid.shape, -1).clip(low, high) - centre) / radius
-        for i in range(parts := actions.size):
-            sums = function.gradient(*given, valid * u[..., i] ** 2, per_run=per_run)
-            squares[..., [1 + i, 1 + parts + i], :] = sums[..., [0, 1 + parts + i], :]
-        means, terms, plain = totals / counts, 1, squares[..., 1:, :]
-        # A spread far below the sum of squares is lost in its rounding.
-        plain[:] = 2 * parts * np.maximum(plain - means * totals, 1 + 1e-4 * plain)
-    share = 1 / (function._features.tilings * terms * np.maximum(squares, 1))
+        step = _quadratic_step(summed, valid, actions, given[1], tilings)
+    else:
+        counts = np.maximum(summed(valid).astype(np.float64), 1)
+        step = partial(np.multiply, 1 / (tilings * (actions.size if actions else 1) * counts))
 
     def fit(targets: Array) -> None:
         for _ in range(_TILE_ROUNDS):
             errors = np.where(valid, targets - function(*given, per_run=per_run), 0)
-            sums = function.gradient(*given, errors, per_run=per_run)
-            if means is not None:
-                sums[..., 1:, :] -= means * sums[..., :1, :]
-            change = share * sums
-            if means is not None:
-                change[..., 0, :] -= (means * change[..., 1:, :]).sum(axis=-2)
-            function.weights = function.weights + change
+            function.weights = function.weights + step(summed(errors))
 
     return fit
+
+
+def _quadratic_step(
+    summed: Callable[[Array], Array], valid: Array, actions: Actions, taken: Array, tilings: int
+) -> Callable[[Array], Array]:
+    """From each weight's Σ error·x to its change. The terms in the action move about their means in
+    the tile. They then leave its level alone, which can take a whole step however many they are."""
+    # Each weight's Σ x² over the steps, which for an x of 1 is their count.
+    squares = summed(valid).astype(np.float64)
+    totals = squares[..., 1:, :].copy()
+    means = totals / np.maximum(squares[..., :1, :], 1)
+    centre, radius, low, high = actions.ranges().T
+    u = (taken.reshape(*valid.shape, -1).clip(low, high) - centre) / radius
+    for i in range(parts := actions.size):
+        sums = summed(valid * u[..., i] ** 2)
+        squares[..., [1 + i, 1 + parts + i], :] = sums[..., [0, 1 + parts + i], :]
+    plain = squares[..., 1:, :]
+    # A spread far below the sum of squares is lost in its rounding.
+    plain[:] = 2 * parts * np.maximum(plain - means * totals, 1 + 1e-4 * plain)
+    share = 1 / (tilings * np.maximum(squares, 1))
+
+    def step(sums: Array) -> Array:
+        sums[..., 1:, :] -= means * sums[..., :1, :]
+        change: Array = share * sums
+        change[..., 0, :] -= (means * change[..., 1:, :]).sum(axis=-2)
+        return change
+
+    return step
